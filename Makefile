@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: lab test test-browser notebooks check nb benchmark
+
+# Open the course map in JupyterLab.
+lab: $(VENV)/.course
+	$(BIN)/jupyter lab --ServerApp.root_dir=nbs nbs/index.ipynb
+
+# The library and the exercises. GPU tests skip without a GPU.
+test: $(VENV)/.dev
+	$(BIN)/pytest -m "not browser"
+
+# The monitor and every lab, in JupyterLab under Chromium.
+test-browser: $(VENV)/.dev
+	$(BIN)/pytest -m browser
+
+# Execute every notebook in a real kernel, two at a time, saving nothing.
+notebooks: $(VENV)/.dev
+	$(BIN)/python tools/notebooks.py execute
+
+# Style, types, and whether the modules are what the notebooks export.
+check: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python tools/notebooks.py compare
+
+# After an edit: format, export, execute and clean. make nb NB=nbs/guide/01_introduction.ipynb
+nb: $(VENV)/.dev
+	$(BIN)/python tools/notebooks.py refresh $(NB)
+
+benchmark: $(VENV)/.dev
+	$(BIN)/python tests/benchmarks/speed.py
+	$(BIN)/python tests/benchmarks/watching.py
+	$(BIN)/python tests/benchmarks/likelihood.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.course: settings.ini setup.py | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: settings.ini setup.py | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@ $(VENV)/.course

@@ -1,0 +1,39 @@
+"""Build the package from settings.ini."""
+
+from configparser import ConfigParser
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+root = Path(__file__).parent
+ini = ConfigParser(delimiters=["="])
+ini.read(root / "settings.ini", encoding="utf-8")
+settings = ini["DEFAULT"]
+package = settings["lib_path"]
+
+setup(
+    name=settings["lib_name"],
+    version=settings["version"],
+    description=settings["description"],
+    long_description=(root / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    author=settings["author"],
+    license_expression=settings["license"],
+    license_files=["LICENSE", "NOTICE"],
+    python_requires=">=" + settings["min_python"],
+    install_requires=settings["requirements"].split(),
+    extras_require={
+        key.removeprefix("extra_"): value.split()
+        for key, value in settings.items()
+        if key.startswith("extra_")
+    },
+    entry_points={"console_scripts": settings["console_scripts"].split()},
+    # The notebooks ship inside the wheel with no second copy in git.
+    packages=[*find_packages(include=[package, f"{package}.*"]), f"{package}.course"],
+    package_dir={f"{package}.course": settings["nbs_path"]},
+    package_data={
+        package: ["py.typed", "data/*.npz"],
+        f"{package}.course": ["**/*.ipynb", "**/*.md", "**/*.png"],
+    },
+    include_package_data=False,
+)
