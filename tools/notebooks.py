@@ -1,9 +1,9 @@
 """Export, execute and clean the notebooks.
 
-    refresh [NOTEBOOK ...]   format, export, execute, clean and save (all, if none is named)
-    execute [NOTEBOOK ...]   execute in a real kernel, saving nothing
-    export                   write the modules, and remove those that no notebook writes
-    compare                  fail unless the modules are what the notebooks export
+refresh [NOTEBOOK ...]   format, export, execute, clean and save (all, if none is named)
+execute [NOTEBOOK ...]   execute in a real kernel, saving nothing
+export                   write the modules, and remove those that no notebook writes
+compare                  fail unless the modules are what the notebooks export
 """
 
 import argparse

@@ -6,7 +6,7 @@
 __all__ = ['Array', 'namespace', 'to_numpy', 'Device', 'device_of', 'get_device', 'matmul', 'logistic', 'softplus', 'logsumexp',
            'Random', 'Dials']
 
-# %% ../../nbs/base/arrays.ipynb #58f8c4a7
+# %% ../../nbs/base/arrays.ipynb #c5a65b78
 import math
 import sys
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ from scipy import sparse
 
 from . import _gpu
 
+#: A NumPy or a CuPy array. The two share an interface but no base class.
 Array: TypeAlias = Any
-"""A NumPy or a CuPy array. The two share an interface but no base class."""
 
 # %% ../../nbs/base/arrays.ipynb #f0e1790c
 def namespace(array: Array) -> Any:

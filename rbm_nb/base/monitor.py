@@ -21,7 +21,7 @@ from .run import Run
 if TYPE_CHECKING:  # training must work where nothing is installed to draw with
     from rbm_nb.base.panels import Panel
 
-# %% ../../nbs/base/monitor.ipynb #1432c037
+# %% ../../nbs/base/monitor.ipynb #fc2dc58a
 def _kernel() -> Any:
     """The Jupyter kernel that is running us, or None."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
@@ -29,7 +29,7 @@ def _kernel() -> Any:
 
 
 def _status(run: Run) -> str:
-    end = "" if run.epochs is None else f" of {run.epochs:g}"
+    end = "" if run.epochs is None else f" of {run.epochs:,g}"
     speed = f" · {run.steps / run.seconds:,.0f} a second" if run.seconds else ""
     return f"epoch {run.epoch:,.1f}{end} · {run.steps:,} updates{speed}"
 

@@ -24,7 +24,7 @@ from .run import Run
 _WIDTH, _HEIGHT = 400, 300  # pixels
 _CLOCKS = {"step": "updates", "epoch": "epochs", "cases": "cases seen", "seconds": "seconds"}
 
-# %% ../../nbs/base/panels.ipynb #77d14fac
+# %% ../../nbs/base/panels.ipynb #b96005d0
 class Panel:
     """One titled plot in a monitor. A subclass draws on `axes` in `update`.
 
@@ -35,7 +35,7 @@ class Panel:
         self.title, self.caption, self.stale = title, "", True
         figure = Figure(figsize=(_WIDTH / 100, _HEIGHT / 100), dpi=100, facecolor="white")
         self._canvas = FigureCanvasAgg(figure)
-        self.axes: Axes = figure.add_axes((0.175, 0.155, 0.785, 0.68))
+        self.axes: Axes = figure.add_axes((0.175, 0.155, 0.77, 0.68))
         self._labels = xlabel, ylabel
         self._dress()
         figure.text(0.03, 0.935, title, size=10.5, weight="bold", color="#222", parse_math=False)

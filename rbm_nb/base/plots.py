@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['COLORS', 'figure', 'show', 'tile', 'draw_tiles']
 
-# %% ../../nbs/base/plots.ipynb #430b6360
+# %% ../../nbs/base/plots.ipynb #9ac1cca2
 import base64
 import io
 import math
@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 
 from .arrays import Array, to_numpy
 
+#: Blue, vermilion, green, purple, orange, sky blue and grey, in the order that lines use them.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
-"""Blue, vermilion, green, purple, orange, sky blue and grey, in the order that lines use them."""
 
 # %% ../../nbs/base/plots.ipynb #c37ede68
 def _style(axes: Axes) -> None:

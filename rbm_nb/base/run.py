@@ -82,7 +82,12 @@ _CHECK_EVERY = 50  # updates
 _PROBE_ROWS = 256
 _HISTORY_ROWS = 2000
 
-# %% ../../nbs/base/run.ipynb #f30bda98
+# %% ../../nbs/base/run.ipynb #70cb1a71
+def _columns(records: Sequence[Mapping[str, float]]) -> dict[str, list[float]]:
+    names = dict.fromkeys(name for record in records for name in record)
+    return {name: [record.get(name, math.nan) for record in records] for name in names}
+
+# %% ../../nbs/base/run.ipynb #70b5174d
 class Run:
     """Train `learner` on `data`, (cases, columns), when `advance` is called.
 
@@ -118,15 +123,16 @@ class Run:
     ) -> None:
         if batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
-        self.learner, self.epochs, self.order = learner, epochs, order
+        self.learner, self.order = learner, order
+        self.epochs = None if epochs is None else float(epochs)
         self.schedules, self.readers = dict(schedules or {}), dict(readers or {})
         self.callbacks = list(callbacks)
         device = learner.device if hasattr(learner, "device") else device_of(data)
         self._feed = feed = _Feed(data, batch_size, device)
-        self.n_rows, self.batch_size = feed.n_rows, feed.batch_size
+        self.n_rows, self.batch_size = feed.n_rows, int(feed.batch_size)
         self.steps_per_epoch = math.ceil(self.n_rows / self.batch_size)
         usual = 50 if epochs is None else math.ceil(epochs * self.steps_per_epoch / 100)
-        self.record_every = record_every or max(usual, 1)
+        self.record_every = int(record_every or max(usual, 1))
         spaced = np.linspace(0, self.n_rows - 1, min(self.n_rows, _PROBE_ROWS))
         self.probe = feed.values(device.put(spaced.round(), np.int64))
         self.steps, self.cases, self.seconds = 0, 0, 0.0
@@ -163,8 +169,7 @@ class Run:
     @property
     def history(self) -> dict[str, list[float]]:
         """Columns of equal length: "step", "epoch", "cases", "seconds", the dials, the readers."""
-        names = dict.fromkeys(name for record in self._records for name in record)
-        return {name: [record.get(name, math.nan) for record in self._records] for name in names}
+        return _columns(self._records)
 
     def advance(self, steps: int | None = None, seconds: float | None = None) -> Self:
         """Train to the end, or until `steps` more updates or `seconds` more time have passed."""
@@ -269,7 +274,7 @@ class Run:
     def _snapshot(self) -> tuple[dict[str, Any], dict[str, Array]]:
         place = {key: getattr(self, name) for key, name in _PLACE.items()}
         arrays = self.learner.snapshot() if self._recoverable else {}
-        return {**place, "memory": dict(self.memory)}, arrays
+        return {**place, "memory": {k: float(value) for k, value in self.memory.items()}}, arrays
 
     def _go_back(self, place: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
         for key, name in _PLACE.items():

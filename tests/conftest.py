@@ -1,0 +1,35 @@
+"""Fixtures and rules that all the tests share."""
+
+import os
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from rbm_nb.base.arrays import get_device
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (device := get_device("auto")).name != "gpu":
+        pytest.skip(device.reason)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.get_closest_marker("browser") and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def rows():
+    """130 noisy copies of three patterns, 12 wide. Read-only, so nothing may change them."""
+    rng = np.random.default_rng(0)
+    patterns = rng.random((3, 12)) < 0.4
+    data = (patterns[np.arange(130) % 3] ^ (rng.random((130, 12)) < 0.05)).astype(np.float32)
+    data.flags.writeable = False
+    return data

@@ -1,0 +1,163 @@
+"""The monitor and the labs, in real JupyterLab under Chromium."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+from course import CHAPTERS, ROOT, sources
+from jupyter import is_up, opened, server_arguments, until
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture(scope="module")
+def jupyterlab(tmp_path_factory):
+    playwright = pytest.importorskip("playwright.sync_api")
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if chromium is None:
+        pytest.skip("Chromium is not on PATH")
+    folder = tmp_path_factory.mktemp("jupyter")
+    shutil.copytree(ROOT / "nbs", folder / "nbs")
+    address, arguments, environment = server_arguments(folder)
+    environment = {**os.environ, **environment, "PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-m", "jupyterlab", *arguments]
+    with (
+        open(folder / "log", "w") as log,
+        subprocess.Popen(command, cwd=folder / "nbs", env=environment, stderr=log) as server,
+        playwright.sync_playwright() as driver,
+    ):
+        try:
+            until(lambda: is_up(address))
+            yield driver.chromium.launch(executable_path=chromium), address, folder / "nbs"
+        finally:
+            server.terminate()
+
+
+@pytest.fixture
+def open_notebook(jupyterlab, request):
+    """Opens a notebook of the course by its path, or a new one made of the given cells."""
+    browser, address, folder = jupyterlab
+    nbformat = pytest.importorskip("nbformat")
+
+    def open_it(what):
+        if not isinstance(what, str):
+            cells = [nbformat.v4.new_code_cell(source) for source in what]
+            kernel = {"kernelspec": {"name": "python3", "display_name": "python3"}}
+            what = "".join(filter(str.isalnum, request.node.name)) + ".ipynb"
+            nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / what)
+        return stack.enter_context(opened(browser, address, what))
+
+    with ExitStack() as stack:
+        yield open_it
+
+
+def lab_alone(path):
+    return sources(path, "export", "setup", "lab")
+
+
+def photograph(notebook, name):
+    """With RBM_NB_SCREENSHOTS set to a folder, keep a picture of each lab for a person to see."""
+    if folder := os.environ.get("RBM_NB_SCREENSHOTS"):
+        notebook.lab.screenshot(path=f"{folder}/{name}.png")
+
+
+def test_run_all_shows_changing_frames_and_leaves_a_picture(open_notebook):
+    notebook = open_notebook("guide/01_introduction.ipynb")
+    notebook.start("notebook:run-all-cells")
+    image, frames = notebook.page.locator("img.rbm-frame").first, set()
+    notebook.until(lambda: frames.add(image.get_attribute("src")) or len(frames) >= 5)
+    assert notebook.lab.count() == 0, "those frames came while the first model was training"
+    notebook.finish()
+    notebook.lab.wait_for()
+    assert notebook.page.locator("img.rbm-frame").count() == 1, "only the lab is still a widget"
+    assert notebook.page.get_by_text("Not tried yet.").count() == 3
+    assert notebook.kernel("rbm.history_['epoch'][-1]") == "3.0"
+
+
+def test_buttons_sliders_and_an_edit_to_an_exported_cell(open_notebook):
+    notebook = open_notebook(lab_alone(ROOT / "nbs/guide/02_contrastive_divergence.ipynb"))
+    notebook.run_all()
+    notebook.press("Step")
+    notebook.until(lambda: notebook.steps() == 20)
+
+    notebook.press("Play")
+    notebook.until(lambda: notebook.steps() > 100)
+    slider = notebook.lab.locator(".noUi-handle").first
+    for rate in ("0.3", "0.1"):
+        slider.press("ArrowLeft")
+        dial = "lab.run.learner.dials['learning_rate']"
+        notebook.until(lambda: notebook.kernel(dial) == rate)  # noqa: B023
+    assert notebook.kernel("[label for _, label in lab.run.marks]") == "['rate 0.3', 'rate 0.1']"
+
+    notebook.press("Pause")
+    notebook.lab.get_by_role("button", name="Play").wait_for()
+    paused_at = notebook.steps()
+    notebook.page.wait_for_timeout(700)
+    assert notebook.steps() == paused_at < 4000
+
+    def gain_after_reset():
+        notebook.press("Reset")
+        notebook.until(lambda: notebook.steps() == 0)
+        notebook.press("Step")
+        notebook.until(lambda: notebook.steps() == 20)
+        return float(notebook.kernel("float(np.diff(lab.run.history['log-likelihood']).sum())"))
+
+    assert gain_after_reset() > 0
+    notebook.edit_and_run("parameter += moves[name]", "parameter -= moves[name]")
+    assert gain_after_reset() < 0
+
+    notebook.edit_and_run("parameter -= moves[name]", "raise KeyError('<b>oops</b>')")
+    notebook.press("Reset")
+    notebook.press("Play")
+    notebook.lab.get_by_text("KeyError: '<b>oops</b>'").wait_for()
+
+
+def test_an_interrupt_leaves_a_usable_model_and_a_rerun_stops_the_old_lab(open_notebook):
+    notebook = open_notebook(
+        [
+            "from rbm_nb import RBM, datasets\ndigits, labs = datasets.small_digits(), []",
+            "rbm = RBM(12, epochs=9999, learning_rate=0.05).fit(digits.train, monitor=True)",
+            "lab = rbm.lab(digits.train)\nlabs.append(lab)\nlab",
+        ]
+    )
+    notebook.start("notebook:run-all-cells")
+    notebook.page.locator(".rbm-status").get_by_text(re.compile("epoch [2-9]")).wait_for()
+    notebook.js("await panel.sessionContext.session.kernel.interrupt();")
+    notebook.finish()
+    notebook.page.get_by_text("Interrupted. The model is usable").wait_for()
+    assert float(notebook.kernel("rbm.score(digits.test)")) > -50  # untrained is -55
+
+    notebook.press("Play")
+    notebook.until(lambda: notebook.steps() > 0)
+    notebook.edit_and_run("labs.append(lab)", "labs.append(lab)")
+    stopped_at = notebook.kernel("labs[0].run.steps")
+    notebook.page.wait_for_timeout(700)
+    assert notebook.kernel("len(labs), labs[0].run.steps") == f"(2, {stopped_at})"
+
+
+@pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
+def test_every_lab_advances_and_answers_a_control(open_notebook, path):
+    notebook = open_notebook(lab_alone(path))
+    notebook.run_all()
+    notebook.lab = notebook.page.locator(".rbm-lab").last
+    first = notebook.frame()
+    notebook.press("Play")
+    notebook.until(lambda: notebook.steps() > 0 and notebook.frame() != first)
+
+    before, run = notebook.kernel("lab.values"), notebook.kernel("id(kept := lab.run)")
+    control = notebook.lab.locator(".noUi-handle, select").first
+    index = int(notebook.kernel("next(iter(lab.widgets.values())).index"))
+    if control.get_attribute("role") == "slider":
+        control.press("ArrowLeft" if index else "ArrowRight")
+    else:
+        control.select_option(index=abs(index - 1))
+    notebook.until(lambda: notebook.kernel("lab.values") != before)
+    # The change is either marked on the run, or starts a new one.
+    assert notebook.kernel(f"bool(lab.run.marks) or id(lab.run) != {run}") == "True"
+    notebook.page.wait_for_timeout(4000 if os.environ.get("RBM_NB_SCREENSHOTS") else 500)
+    assert "Error" not in notebook.lab.locator(".rbm-status").inner_text()
+    photograph(notebook, path.stem)

@@ -1,0 +1,69 @@
+"""The shape of the notebooks and of the package that they export."""
+
+import ast
+import json
+import re
+
+import pytest
+from course import CHAPTERS, NOTEBOOKS, ROOT, cells, sources
+
+LAYERS = {"base": 0, "foundations": 1, "guide": 1, "beyond": 2, "api": 3}
+MODULES = {
+    match[1]: path
+    for path in NOTEBOOKS
+    for match in [re.search(r"#\| default_exp (\S+)", "\n".join(sources(path, "code")))]
+    if match
+}
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("nbs/manual/*.md"))]
+
+
+def stem(path):
+    return path.stem
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_exported_code_imports_downwards(module):
+    path, folder = MODULES[module], module.partition(".")[0]
+    assert folder == path.parent.name
+    for node in ast.walk(ast.parse("\n".join(sources(path, "export")))):
+        if not (isinstance(node, ast.ImportFrom) and node.module.startswith("rbm_nb")):
+            continue
+        assert node.module != "rbm_nb" and node.names[0].name != "*"
+        other = node.module.removeprefix("rbm_nb.")
+        other_folder = other.partition(".")[0]
+        assert other_folder == folder or LAYERS[other_folder] < LAYERS[folder], other
+        if folder == other_folder == "guide":
+            assert MODULES[other].name < path.name, f"{other} is a later chapter"
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=stem)
+def test_a_saved_notebook_is_clean(path):
+    assert path.stat().st_size < 1_000_000
+    notebook = json.loads(path.read_text(encoding="utf-8"))
+    assert "widgets" not in notebook["metadata"]
+    for output in (output for cell in notebook["cells"] for output in cell.get("outputs", [])):
+        assert output["output_type"] != "error" and output.get("name") != "stderr"
+        assert not any("widget" in kind for kind in output.get("data", {}))
+        if "image/png" in output.get("data", {}):
+            assert output["metadata"]["image/png"]["alt"]
+
+
+@pytest.mark.parametrize("path", CHAPTERS, ids=stem)
+def test_a_chapter_has_figures_a_lab_and_folded_checkers(path):
+    saved = json.loads(path.read_text(encoding="utf-8"))["cells"]
+    figures = [o for c in saved for o in c.get("outputs", []) if "image/png" in o.get("data", {})]
+    assert len(figures) >= 3 and sources(path, "lab")
+    for (role, _), cell in zip(cells(path), saved, strict=True):
+        assert role != "checker" or cell["metadata"]["jupyter"]["source_hidden"]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS + PAGES, ids=stem)
+def test_links_lead_somewhere(path):
+    text = path.read_text("utf-8") if path.suffix == ".md" else "\n".join(sources(path, "markdown"))
+    targets = re.findall(r"\]\((?!https?:|#)([\w./-]+\.\w+)[)#]", text)
+    assert [target for target in targets if not (path.parent / target).exists()] == []
+
+
+def test_the_course_map_lists_every_chapter():
+    text = "\n".join(sources(ROOT / "nbs/index.ipynb", "markdown"))
+    assert [path.name for path in CHAPTERS if path.name not in text] == []
