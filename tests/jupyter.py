@@ -18,6 +18,9 @@ def server_arguments(folder):
     settings.mkdir(parents=True)
     # Cells that are out of sight must be in the page too, or they cannot be found.
     (settings / "tracker.jupyterlab-settings").write_text('{"windowingMode": "none"}')
+    notices = settings.with_name("apputils-extension")
+    notices.mkdir()
+    (notices / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
     arguments = [
         *("--no-browser", "--allow-root", "--expose-app-in-browser"),
         *("--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={TOKEN}"),
