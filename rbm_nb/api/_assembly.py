@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['stream', 'first_model', 'assemble']
 
-# %% ../../nbs/api/assembly.ipynb #e64d31b2
+# %% ../../nbs/api/assembly.ipynb #c444b8a3
 import math
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from ._inputs import spaced_rows
 from ._recipes import SCHEDULED
 from ..base.arrays import Array, Device, Random, device_of
 from ..base.run import Run
+from ..beyond.centering import Centering
 from ..guide.contrastive_divergence import Learner, Model, Stage, exact_log_likelihood
 from ..guide.initial_values import initial_model, logit
 from ..guide.learning_rate import value_now
@@ -48,10 +50,10 @@ def first_model(values: Mapping[str, Any], data: Any, seed: int, device: Device)
         device=device,
     )
 
-# %% ../../nbs/api/assembly.ipynb #954b154a
+# %% ../../nbs/api/assembly.ipynb #e31fb61a
 def _stages(values: Mapping[str, Any]) -> list[Stage]:
     """A stage for each setting that is on. A scheduled dial is set before the first update."""
-    stages: list[Stage] = []
+    stages: list[Stage] = [Centering()] if values["centering"] else []
     if values["weight_decay"]:
         stages.append(L2Decay())
     if values["sparsity_target"]:
@@ -74,7 +76,7 @@ def _held_out_score(model: Model, rows: Array) -> Callable[[Model], float]:
     stride = math.ceil(len(rows) * model.weights.size / _SCORE_BUDGET)
     return partial(pseudo_likelihood, visible=rows, stride=stride)
 
-# %% ../../nbs/api/assembly.ipynb #2b0c45c8
+# %% ../../nbs/api/assembly.ipynb #0d81ab74
 def assemble(
     model: Model, values: Mapping[str, Any], data: Any, classes: Any, validation: Any, seed: int
 ) -> tuple[Run, EarlyStopping | None]:
@@ -97,9 +99,13 @@ def assemble(
         readers["free_energy_gap"] = lambda _: free_energy_gap(model, train, held_out)
         if values["early_stopping"]:
             every = record_every * max(2, round(steps_per_epoch / record_every))
-            stopping.append(EarlyStopping(_held_out_score(model, held_out), every))
+            stopping.append(EarlyStopping(_held_out_score(model, held_out), every, 20))
     stages = [*_stages(values), *stopping]
-    learner = Learner(model, values["method"], 0.0, stages=stages, seed=stream(seed, "chains"))
+    # An estimator that is a stage keeps state, which must not land in the user's own object.
+    method: Any = (
+        copy(values["method"]) if isinstance(values["method"], Stage) else values["method"]
+    )
+    learner = Learner(model, method, 0.0, stages=stages, seed=stream(seed, "chains"))
     order = stream(seed, "order")
     run = Run(
         learner,

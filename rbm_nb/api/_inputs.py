@@ -16,7 +16,7 @@ from sklearn.utils.validation import validate_data
 
 from ..base.arrays import Array, Device, namespace, to_numpy
 
-# %% ../../nbs/api/inputs.ipynb #7ac7ca26
+# %% ../../nbs/api/inputs.ipynb #8a3382d5
 def check_rows(estimator: Any, X: Any, *, reset: bool = False, name: str = "X") -> Any:
     """`X` as a dense, CSR or CuPy matrix in [0, 1]. With `reset`, its columns are recorded."""
     if np.ma.is_masked(X):
@@ -24,6 +24,10 @@ def check_rows(estimator: Any, X: Any, *, reset: bool = False, name: str = "X") 
     on_gpu = namespace(X) is not np
     if on_gpu and (X.ndim != 2 or X.size == 0):
         raise ValueError(f"{name} must have shape (cases, columns), not {X.shape}.")
+    if getattr(X, "ndim", 2) > 2:
+        raise ValueError(
+            f"{name} has shape {X.shape}. Flatten it: {name}.reshape(len({name}), -1)."
+        )
     options = {"accept_sparse": "csr", "ensure_all_finite": False, "skip_check_array": on_gpu}
     X = validate_data(estimator, X, reset=reset, **options)
     if sparse.issparse(X) and not X.has_canonical_format:

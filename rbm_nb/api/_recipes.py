@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SCHEDULED', 'is_auto', 'check_settings', 'needs_end', 'choose']
 
-# %% ../../nbs/api/recipes.ipynb #8db0e23d
+# %% ../../nbs/api/recipes.ipynb #fe5a78da
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -18,15 +18,22 @@ from ..guide.hidden_units import bits_per_case, hidden_units_for
 from ..guide.introduction import SETTINGS, Choice
 from ..guide.learning_rate import LinearDecay, Piecewise, SteeredRate
 from ..guide.momentum import HalveWhileUnstable, MomentumSwitch
+from ..guide.varieties_of_cd import FastPCD, PersistentCD
 
 SCHEDULED = ("learning_rate", "momentum", "weight_decay")
 _OFF_BY_DEFAULT = ("l1_decay", "max_norm", "sparsity_target")
 _MOST_HIDDEN = 500
 
-# %% ../../nbs/api/recipes.ipynb #3b931973
+# %% ../../nbs/api/recipes.ipynb #ea246164
 def is_auto(value: Any) -> bool:
     """Whether a setting was left to the recipe."""
     return isinstance(value, str) and value == "auto"
+
+
+def _method(given: Mapping[str, Any]) -> Any:
+    if not is_auto(given["method"]):
+        return given["method"]
+    return "cd" if given["recipe"] == "guide" else "pcd"
 
 
 def _check_schedule(name: str, value: Any) -> None:
@@ -53,8 +60,14 @@ def check_settings(given: Mapping[str, Any]) -> None:
             _check_schedule(name, value)
         else:
             SETTINGS[name].check(value)
-    if callable(given["method"]) and not is_auto(given["gibbs_steps"]):
-        raise ValueError("gibbs_steps cannot act on an estimator object. Set the object's `steps`.")
+    method = _method(given)
+    for name in ("gibbs_steps", "n_chains"):
+        if callable(method) and not is_auto(given[name]):
+            raise ValueError(f"{name} cannot act on an estimator object. Set it on the object.")
+    if method == "cd" and not is_auto(given["n_chains"]):
+        raise ValueError(
+            'n_chains does nothing in CD, whose chains are the batch. Use method="pcd".'
+        )
     if given["sparsity_target"] is None and not is_auto(given["sparsity_cost"]):
         raise ValueError("sparsity_cost does nothing without a sparsity_target. Give both.")
 
@@ -64,18 +77,29 @@ def needs_end(setting: Any) -> bool:
     inner = isinstance(setting, HalveWhileUnstable) and needs_end(setting.value)
     return inner or isinstance(setting, LinearDecay)
 
-# %% ../../nbs/api/recipes.ipynb #20623df3
-def _fixed_choices(guide: bool) -> dict[str, tuple[Any, str]]:
-    """The choices that do not depend on the data."""
+# %% ../../nbs/api/recipes.ipynb #f62abae4
+def _update_choices(guide: bool, n_rows: int) -> dict[str, tuple[Any, str]]:
+    """The choices that shape each update."""
     shared = {
         "initial_scale": (0.01, "small, so that no unit starts saturated"),
-        "weight_decay": (1e-4, "the usual first try"),
-        "gibbs_steps": (1, "the cheapest"),
         "sparsity_cost": (0.1, "a first try; check the histogram of activities"),
+        "gibbs_steps": (1, "the cheapest"),
     }
     if not guide:
-        rate = LinearDecay(0.1), "falls to zero, which removes the noise of the last updates"
-        return {**shared, "learning_rate": rate, "momentum": (0.5, "steady at this rate")}
+        decay = (
+            (min(1e-3, 1 / n_rows), "more for less data") if n_rows < 10_000 else (0, "ample data")
+        )
+        return {
+            **shared,
+            "learning_rate": (
+                LinearDecay(0.1),
+                "falls to zero, so that the last updates are quiet",
+            ),
+            "momentum": (0, "centring does its job"),
+            "weight_decay": decay,
+            "centering": (True, "a better-conditioned gradient"),
+        }
+    shared |= {"weight_decay": (1e-4, "the first try"), "centering": (False, "not in the guide")}
     steered = LinearDecay(HalveWhileUnstable(SteeredRate(1e-3)), hold=0.8)
     why = "updates a thousandth of the weights; halved while unstable (§9); cut at the end"
     switch = MomentumSwitch(0.5, 0.9), "raised when the steep fall in error is over"
@@ -106,7 +130,25 @@ def _epochs(guide: bool, n_rows: int, batch_size: int) -> tuple[int, str]:
     epochs = min(1000, math.ceil(updates / math.ceil(n_rows / batch_size)))
     return epochs, f"enough for {updates:,} updates, within 1,000 epochs"
 
-# %% ../../nbs/api/recipes.ipynb #c0ee5f93
+# %% ../../nbs/api/recipes.ipynb #5d57e493
+def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
+    """Build the gradient estimator, and drop the choices that it has no use for."""
+    method, steps = _method(given), chosen["gibbs_steps"].value
+    if callable(method):
+        del chosen["gibbs_steps"], chosen["n_chains"]
+        chosen["method"] = Choice(method, "given", 3)
+    elif method != "cd":
+        estimator = (FastPCD if method == "fpcd" else PersistentCD)(steps, chosen["n_chains"].value)
+        why = "the better density model" if is_auto(given["method"]) else "given"
+        chosen["method"] = Choice(estimator, why, 14)
+    else:
+        del chosen["n_chains"]
+        if given["recipe"] == "guide":
+            chosen["method"] = Choice(guide_statistics(steps), "recipe 3.4: pixels unsampled", 3)
+        else:
+            chosen["method"] = Choice(ContrastiveDivergence(steps), "both layers sampled", 3)
+
+# %% ../../nbs/api/recipes.ipynb #dbdcf472
 def choose(
     given: Mapping[str, Any],
     data: Any,
@@ -135,23 +177,24 @@ def choose(
     settle("n_hidden", lambda: _hidden_units(data))
     batch_size = settle("batch_size", _batch_size(guide, n_rows, classes))
     settle("epochs", _epochs(guide, n_rows, batch_size))
-    for name, recipe in {**_fixed_choices(guide), **dict.fromkeys(_OFF_BY_DEFAULT)}.items():
+    for name, recipe in {
+        **_update_choices(guide, n_rows),
+        **dict.fromkeys(_OFF_BY_DEFAULT),
+    }.items():
         settle(name, recipe)
     if given["sparsity_target"] is None:
         del chosen["sparsity_cost"]
 
-    # These two follow from other things, so they are worked out afresh each time.
-    earlier = {}
+    if is_auto(given["n_chains"]):
+        chosen["n_chains"] = Choice(
+            batch_size, "as many as the batch", SETTINGS["n_chains"].section
+        )
+    else:
+        settle("n_chains", None)
+    _settle_method(given, chosen)
+
+    earlier = {}  # this one follows the validation data, so it is worked out afresh each time
     settle("early_stopping", (validated, f"there is {'' if validated else 'no '}validation data"))
     if chosen["early_stopping"].value and not validated:
         raise ValueError("early_stopping=True needs held-out rows. Pass them as `validation=`.")
-    if callable(given["method"]):
-        del chosen["gibbs_steps"]
-        settle("method", None)
-    else:
-        estimator = (guide_statistics if guide else ContrastiveDivergence)(
-            chosen["gibbs_steps"].value
-        )
-        why = "only hidden states that drive a reconstruction are" if guide else "both layers are"
-        chosen["method"] = Choice(estimator, f"{why} sampled", SETTINGS["method"].section)
     return chosen

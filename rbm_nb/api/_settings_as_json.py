@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['encode', 'decode']
 
-# %% ../../nbs/api/settings_as_json.ipynb #e35231bb
+# %% ../../nbs/api/settings_as_json.ipynb #c2fff970
 from dataclasses import fields
 from typing import Any
 
@@ -16,16 +16,17 @@ from ..guide.contrastive_divergence import ContrastiveDivergence, ExactGradient
 from ..guide.introduction import Choice
 from ..guide.learning_rate import LinearDecay, Piecewise, SteeredRate
 from ..guide.momentum import HalveWhileUnstable, MomentumSwitch
+from ..guide.varieties_of_cd import FastPCD, PersistentCD
 
-_ESTIMATORS = ContrastiveDivergence, CDVariant, ExactGradient
+_ESTIMATORS = ContrastiveDivergence, CDVariant, ExactGradient, PersistentCD, FastPCD
 _SCHEDULES = LinearDecay, Piecewise, SteeredRate, HalveWhileUnstable, MomentumSwitch
 _TYPES: dict[str, Any] = {kind.__name__: kind for kind in (Choice, *_ESTIMATORS, *_SCHEDULES)}
 
-# %% ../../nbs/api/settings_as_json.ipynb #742ad9f7
+# %% ../../nbs/api/settings_as_json.ipynb #9eeeabff
 def encode(value: Any) -> Any:
     """`value` in JSON's types. Raises a TypeError for an object that is not one of ours."""
     if _TYPES.get(type(value).__name__) is type(value):
-        parts = {field.name: encode(getattr(value, field.name)) for field in fields(value)}
+        parts = {f.name: encode(getattr(value, f.name)) for f in fields(value) if f.compare}
         return {"type": type(value).__name__, **parts}
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()

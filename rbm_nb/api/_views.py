@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['summary', 'picture_shape', 'default_panels', 'estimator_lab']
 
-# %% ../../nbs/api/views.ipynb #7d7c31f1
+# %% ../../nbs/api/views.ipynb #413c3f47
 import html
 import math
 from collections.abc import Callable, Mapping
@@ -16,6 +16,7 @@ from typing import Any
 from ..base.run import Run
 from ..guide.contrastive_divergence import ContrastiveDivergence
 from ..guide.introduction import Choice
+from ..guide.varieties_of_cd import PersistentCD
 
 # %% ../../nbs/api/views.ipynb #0d73b583
 def summary(shape: tuple[int, ...], state: str, settings: Mapping[str, Choice]) -> str:
@@ -63,7 +64,7 @@ def default_panels(run: Run, shape: tuple[int, int] | None) -> list[Any]:
         panels.insert(1, Curves("Overfitting", ["free_energy_gap"], "nats per case"))
     return panels
 
-# %% ../../nbs/api/views.ipynb #ec690686
+# %% ../../nbs/api/views.ipynb #6edd92c1
 def estimator_lab(new_run: Callable[[], Run], shape: tuple[int, int] | None) -> Any:
     """A lab on the runs that `new_run` makes, with the rate and the Gibbs steps as controls."""
     from rbm_nb.base.lab import Control, Lab
@@ -75,11 +76,11 @@ def estimator_lab(new_run: Callable[[], Run], shape: tuple[int, int] | None) -> 
         run.schedules["learning_rate"] = as_set if rate == "as set" else lambda _: rate
 
     def set_steps(run: Run, steps: int) -> None:
-        run.learner.estimator = replace(estimator, steps=steps)
+        run.learner.estimator = replace(run.learner.estimator, steps=steps)
 
     rates = ["as set", 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0]
     controls = {"rate": Control("rate", rates, "as set", set_rate)}
-    if isinstance(estimator, ContrastiveDivergence):
+    if isinstance(estimator, ContrastiveDivergence | PersistentCD):
         options = sorted({1, 3, 10, 25, estimator.steps})
         controls["steps"] = Control("Gibbs steps", options, estimator.steps, set_steps)
 

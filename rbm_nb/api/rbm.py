@@ -157,7 +157,7 @@ class _Fitted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-# %% ../../nbs/api/rbm.ipynb #c88569d5
+# %% ../../nbs/api/rbm.ipynb #17808004
 class RBM(_Fitted):
     """A Restricted Boltzmann Machine with binary units, for rows of values in [0, 1].
 
@@ -166,8 +166,9 @@ class RBM(_Fitted):
     Args:
         n_hidden: the number of hidden units.
         recipe: "auto", the best density model that we can train, or "guide", Hinton's recipes.
-        method: "cd", or a gradient estimator such as `CDVariant(sample_visible=False)`.
-        gibbs_steps: n in CD-n.
+        method: "cd", "pcd", "fpcd", or a gradient estimator such as `CDVariant(...)`.
+        gibbs_steps, n_chains: Gibbs steps in one update, and how many chains persist in PCD.
+        centering: whether to measure activities from their means when learning.
         batch_size, epochs: rows in one update, and passes through the data.
         learning_rate, momentum, weight_decay: each a number or a schedule. The rate multiplies
             the mean gradient of a batch; the decay is c in the penalty c / 2 × Σ w².
@@ -206,6 +207,8 @@ class RBM(_Fitted):
         sparsity_target: float | None = None,
         sparsity_cost: float | str = "auto",
         initial_scale: float | str = "auto",
+        n_chains: int | str = "auto",
+        centering: bool | str = "auto",
         early_stopping: bool | str = "auto",
         image_shape: tuple[int, int] | None = None,
         device: str = "auto",
@@ -217,6 +220,7 @@ class RBM(_Fitted):
         self.weight_decay, self.l1_decay, self.max_norm = weight_decay, l1_decay, max_norm
         self.sparsity_target, self.sparsity_cost = sparsity_target, sparsity_cost
         self.initial_scale, self.early_stopping = initial_scale, early_stopping
+        self.n_chains, self.centering = n_chains, centering
         self.image_shape, self.device, self.random_state = image_shape, device, random_state
 
     def fit(

@@ -21,11 +21,11 @@ from .run import Run
 if TYPE_CHECKING:  # training must work where nothing is installed to draw with
     from rbm_nb.base.panels import Panel
 
-# %% ../../nbs/base/monitor.ipynb #fc2dc58a
+# %% ../../nbs/base/monitor.ipynb #9e5fc796
 def _kernel() -> Any:
     """The Jupyter kernel that is running us, or None."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return getattr(shell, "kernel", None)
+    ipython = sys.modules.get("IPython")
+    return getattr(ipython and ipython.get_ipython(), "kernel", None)
 
 
 def _status(run: Run) -> str:

@@ -28,7 +28,7 @@ class Batch:
     rows: Array = None
     weight: float = 1.0
 
-# %% ../../nbs/base/run.ipynb #c325b440
+# %% ../../nbs/base/run.ipynb #c5e28e84
 class _Feed:
     """Cuts data into batches. The place in the epoch is kept on the device, for replay."""
 
@@ -40,7 +40,7 @@ class _Feed:
         if data.ndim != 2 or 0 in data.shape:
             raise ValueError(f"Expected data of shape (cases, columns), not {data.shape}.")
         self.data, self.device, self.n_rows = data, device, int(data.shape[0])
-        self.batch_size = min(batch_size, self.n_rows)
+        self.batch_size = int(min(batch_size, self.n_rows))
         self._order = device.xp.arange(self.n_rows)
         self._next = device.xp.arange(self.batch_size)
 
@@ -87,7 +87,7 @@ def _columns(records: Sequence[Mapping[str, float]]) -> dict[str, list[float]]:
     names = dict.fromkeys(name for record in records for name in record)
     return {name: [record.get(name, math.nan) for record in records] for name in names}
 
-# %% ../../nbs/base/run.ipynb #70b5174d
+# %% ../../nbs/base/run.ipynb #88907b3d
 class Run:
     """Train `learner` on `data`, (cases, columns), when `advance` is called.
 
@@ -129,7 +129,7 @@ class Run:
         self.callbacks = list(callbacks)
         device = learner.device if hasattr(learner, "device") else device_of(data)
         self._feed = feed = _Feed(data, batch_size, device)
-        self.n_rows, self.batch_size = feed.n_rows, int(feed.batch_size)
+        self.n_rows, self.batch_size = feed.n_rows, feed.batch_size
         self.steps_per_epoch = math.ceil(self.n_rows / self.batch_size)
         usual = 50 if epochs is None else math.ceil(epochs * self.steps_per_epoch / 100)
         self.record_every = int(record_every or max(usual, 1))

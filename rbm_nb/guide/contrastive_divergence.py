@@ -265,7 +265,7 @@ def _fault(model: Model, probe: Array) -> str | None:
         return "nearly every hidden unit is saturated, whatever the input"
     return None
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #b21bfbe6
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #600c1224
 class Learner:
     """Trains `model` in place. `moves` holds each parameter's latest move, by name."""
 
@@ -278,7 +278,9 @@ class Learner:
         stages: Sequence[Stage] = (),
         seed: int = 0,
     ) -> None:
-        self.model, self.estimator, self.stages = model, estimator, list(stages)
+        self.model, self.estimator = model, estimator
+        # An estimator with a state of its own is a stage as well.
+        self.stages = [estimator, *stages] if isinstance(estimator, Stage) else list(stages)
         self.device = device_of(model.weights)
         self.random, self.dials = Random(seed, self.device), Dials(self.device)
         self.dials["learning_rate"] = learning_rate
@@ -320,7 +322,8 @@ class Learner:
     def restore(self, snapshot: Mapping[str, Array]) -> None:
         """Go back to a snapshot, from either device. What it does not hold is left alone."""
         for key, array in self._arrays().items():
-            array[...] = self.device.put(snapshot.get(key, array), array.dtype)
+            if key in snapshot and snapshot[key].shape == array.shape:
+                array[...] = self.device.put(snapshot[key], array.dtype)
         for name, value in self.dials.values().items():
             self.dials[name] = float(snapshot.get(f"dials/{name}", value))
         self.random.state = snapshot["random"]

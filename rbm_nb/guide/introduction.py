@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-# %% ../../nbs/guide/01_introduction.ipynb #41aabe9d
+# %% ../../nbs/guide/01_introduction.ipynb #417cca7e
 @dataclass(frozen=True)
 class Setting:
     """One decision: the `question`, its `section` of the guide, and what is usual and allowed."""
 
     name: str
     question: str
-    section: int
+    section: int | None
     usual: str
     allowed: str
     accepts: Callable[[Any], bool]
@@ -27,12 +27,12 @@ class Setting:
     def check(self, value: Any) -> None:
         """Raise a ValueError that says what is wanted, unless `value` is allowed."""
         if not self.accepts(value):
+            where = f" (§{self.section})" if self.section else ""
             raise ValueError(
-                f"{self.name} must be {self.allowed}, not {value!r}. "
-                f"Usual: {self.usual} (§{self.section})."
+                f"{self.name} must be {self.allowed}, not {value!r}. Usual: {self.usual}{where}."
             )
 
-# %% ../../nbs/guide/01_introduction.ipynb #d4c3c914
+# %% ../../nbs/guide/01_introduction.ipynb #805d625d
 def _number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
@@ -48,14 +48,14 @@ _FRACTION: _Rule = "at least 0 and below 1", lambda x: _number(x) and 0 <= x < 1
 _CHANCE: _Rule = "above 0 and below 1", lambda x: _number(x) and 0 < x < 1
 _FLAG: _Rule = "True or False", lambda x: x in (True, False)
 _METHOD: _Rule = (
-    '"cd" or a gradient estimator',
-    lambda x: x == "cd" or (callable(x) and not isinstance(x, type)),
+    '"cd", "pcd", "fpcd" or a gradient estimator',
+    lambda x: x in ("cd", "pcd", "fpcd") or (callable(x) and not isinstance(x, type)),
 )
 _UNITS: _Rule = '"binary"', lambda x: x == "binary"
 
-# %% ../../nbs/guide/01_introduction.ipynb #5ea8eea4
-_TABLE = [
-    ("method", "What is sampled, and where do chains start?", 3, "CD, from the data", _METHOD),
+# %% ../../nbs/guide/01_introduction.ipynb #69320e90
+_TABLE: list[tuple[str, str, int | None, str, _Rule]] = [
+    ("method", "What is sampled, and where do chains start?", 3, "CD, or PCD (§14)", _METHOD),
     ("batch_size", "How many cases go into one update?", 4, "10 to 100", _COUNT),
     ("epochs", "How long should training last?", 5, "until progress stops", _COUNT),
     ("early_stopping", "Stop when held-out data gains no more?", 6, "on with little data", _FLAG),
@@ -70,6 +70,8 @@ _TABLE = [
     ("n_hidden", "How many hidden units?", 12, "a parameter per ten bits of data", _COUNT),
     ("visible", "What type of unit suits the data?", 13, "binary, for data in [0, 1]", _UNITS),
     ("gibbs_steps", "How far does a chain run for one update?", 14, "1 to 25", _COUNT),
+    ("n_chains", "How many chains persist between updates?", 14, "the batch size", _COUNT),
+    ("centering", "Measure activities from their means?", None, "on, for a density model", _FLAG),
 ]
 
 #: Every decision, by name, in the order of the guide.

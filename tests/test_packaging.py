@@ -1,0 +1,65 @@
+"""The wheel, built from an sdist, installed away from the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from course import NOTEBOOKS, ROOT
+from jupyter import is_up, server_arguments, until
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    pytest.importorskip("build")
+    folder = tmp_path_factory.mktemp("wheel")
+    leave_out = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "_docs", "_proc")
+    shutil.copytree(ROOT, folder / "source", ignore=leave_out)
+    python = [sys.executable, "-m"]
+    quietly = {"check": True, "capture_output": True, "cwd": folder}
+    subprocess.run([*python, "build", "--no-isolation", "--outdir", ".", "source"], **quietly)
+    (wheel,) = folder.glob("*.whl")
+    subprocess.run(
+        [*python, "pip", "install", "--no-deps", "--no-index", "--target", "site", wheel], **quietly
+    )
+    return folder / "site", {**os.environ, "PYTHONPATH": str(folder / "site")}
+
+
+def test_the_course_is_copied_out_and_never_over_an_edit(installed, tmp_path):
+    site, environment = installed
+    command = [site / "bin/rbm-nb", "course", "--no-open"]
+    subprocess.run(command, env=environment, cwd=tmp_path, check=True)
+    course = tmp_path / "rbm-course"
+    copied = {path.relative_to(course) for path in course.rglob("*.*")}
+    assert copied >= {p.relative_to(ROOT / "nbs") for p in [*NOTEBOOKS, *ROOT.glob("nbs/manual/*")]}
+
+    (course / "index.ipynb").write_text("my notes")
+    (course / "guide/01_introduction.ipynb").unlink()
+    subprocess.run(command, env=environment, cwd=tmp_path, check=True)
+    assert (course / "index.ipynb").read_text() == "my notes"
+    assert (course / "guide/01_introduction.ipynb").exists()
+
+
+def test_the_installed_package_has_its_data(installed, tmp_path):
+    site, environment = installed
+    script = "import rbm_nb; print(rbm_nb.__file__, len(rbm_nb.datasets.mnist(grey=True).test))"
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=tmp_path)
+    assert printed.decode().split() == [str(site / "rbm_nb/__init__.py"), "2000"]
+    assert list(site.glob("*.dist-info/licenses/NOTICE"))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="stops the server by its process group")
+def test_the_command_starts_jupyterlab_on_the_course_map(installed, tmp_path):
+    site, environment = installed
+    address, arguments, folders = server_arguments(tmp_path)
+    command = [site / "bin/rbm-nb", "course", tmp_path / "course", "--", *arguments]
+    with subprocess.Popen(
+        command, env={**environment, **folders}, start_new_session=True
+    ) as server:
+        try:
+            until(lambda: is_up(address))
+            page = until(lambda: list(tmp_path.glob("runtime/jupyter_file_to_run*open.html")))
+            assert "index.ipynb" in page[0].read_text()
+        finally:
+            os.killpg(server.pid, 15)
