@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['stream', 'first_model', 'assemble']
 
-# %% ../../nbs/api/assembly.ipynb #c444b8a3
+# %% ../../nbs/api/assembly.ipynb #351e6fef
 import math
 from collections.abc import Callable, Mapping
 from copy import copy
@@ -20,7 +20,7 @@ from ..base.arrays import Array, Device, Random, device_of
 from ..base.run import Run
 from ..beyond.centering import Centering
 from ..guide.contrastive_divergence import Learner, Model, Stage, exact_log_likelihood
-from ..guide.initial_values import initial_model, logit
+from ..guide.initial_values import initial_model
 from ..guide.learning_rate import value_now
 from ..guide.mini_batches import Balanced, Shuffled
 from ..guide.momentum import Momentum
@@ -32,7 +32,7 @@ from ..guide.weight_decay import L1Decay, L2Decay, NormCap
 _HELD_OUT_ROWS = 1000
 _SCORE_BUDGET = 1e7  # softplus evaluations in one look at the validation rows
 
-# %% ../../nbs/api/assembly.ipynb #729cbe9b
+# %% ../../nbs/api/assembly.ipynb #29669959
 def stream(seed: int, purpose: str) -> int:
     """A seed of its own for each use of randomness, all from the estimator's one."""
     return int(np.random.SeedSequence([seed, *purpose.encode()]).generate_state(1)[0])
@@ -40,12 +40,11 @@ def stream(seed: int, purpose: str) -> int:
 
 def first_model(values: Mapping[str, Any], data: Any, seed: int, device: Device) -> Model:
     """The untrained model that the settings `values` call for."""
-    target = values["sparsity_target"]
     return initial_model(
         data,
         values["n_hidden"],
         scale=values["initial_scale"],
-        hidden_bias=0.0 if target is None else logit(target),
+        hidden_bias=values["initial_hidden_bias"],
         seed=stream(seed, "weights"),
         device=device,
     )

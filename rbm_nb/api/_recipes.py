@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SCHEDULED', 'is_auto', 'check_settings', 'needs_end', 'choose']
 
-# %% ../../nbs/api/recipes.ipynb #fe5a78da
+# %% ../../nbs/api/recipes.ipynb #7b348afa
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 from ..guide.collecting_statistics import guide_statistics
 from ..guide.contrastive_divergence import ContrastiveDivergence
 from ..guide.hidden_units import bits_per_case, hidden_units_for
+from ..guide.initial_values import logit
 from ..guide.introduction import SETTINGS, Choice
 from ..guide.learning_rate import LinearDecay, Piecewise, SteeredRate
 from ..guide.momentum import HalveWhileUnstable, MomentumSwitch
@@ -77,27 +78,33 @@ def needs_end(setting: Any) -> bool:
     inner = isinstance(setting, HalveWhileUnstable) and needs_end(setting.value)
     return inner or isinstance(setting, LinearDecay)
 
-# %% ../../nbs/api/recipes.ipynb #f62abae4
-def _update_choices(guide: bool, n_rows: int) -> dict[str, tuple[Any, str]]:
-    """The choices that shape each update."""
-    shared = {
+# %% ../../nbs/api/recipes.ipynb #38bf6472
+def _auto_rate(chosen: Mapping[str, Choice]) -> tuple[Any, str]:
+    """A rate to suit the other choices. Small batches and momentum each call for less."""
+    momentum = chosen["momentum"].value
+    rate = (0.3 if chosen["centering"].value else 0.1) * min(
+        1, chosen["batch_size"].value / 100
+    ) ** 0.5
+    rate *= 1 - (0.9 if callable(momentum) else momentum)
+    return LinearDecay(
+        float(f"{rate:.2g}")
+    ), "suits batch and momentum; falls to zero for a quiet end"
+
+
+def _update_choices(guide: bool, n_rows: int, chosen: Mapping[str, Choice]) -> dict[str, Any]:
+    """The choices that shape each update, in the order in which they must be made."""
+    shared: dict[str, Any] = {
         "initial_scale": (0.01, "small, so that no unit starts saturated"),
         "sparsity_cost": (0.1, "a first try; check the histogram of activities"),
         "gibbs_steps": (1, "the cheapest"),
     }
     if not guide:
-        decay = (
-            (min(1e-3, 1 / n_rows), "more for less data") if n_rows < 10_000 else (0, "ample data")
-        )
         return {
             **shared,
-            "learning_rate": (
-                LinearDecay(0.1),
-                "falls to zero, so that the last updates are quiet",
-            ),
-            "momentum": (0, "centring does its job"),
-            "weight_decay": decay,
-            "centering": (True, "a better-conditioned gradient"),
+            "momentum": (0, "a high, centred rate does as well"),
+            "weight_decay": (min(1e-3, max(1e-4, round(1 / n_rows, 5))), "more for less data"),
+            "centering": (True, "makes a high rate safe"),
+            "learning_rate": lambda: _auto_rate(chosen),
         }
     shared |= {"weight_decay": (1e-4, "the first try"), "centering": (False, "not in the guide")}
     steered = LinearDecay(HalveWhileUnstable(SteeredRate(1e-3)), hold=0.8)
@@ -105,7 +112,7 @@ def _update_choices(guide: bool, n_rows: int) -> dict[str, tuple[Any, str]]:
     switch = MomentumSwitch(0.5, 0.9), "raised when the steep fall in error is over"
     return {**shared, "learning_rate": (steered, why), "momentum": switch}
 
-# %% ../../nbs/api/recipes.ipynb #e29a0fdd
+# %% ../../nbs/api/recipes.ipynb #4da1fec1
 def _hidden_units(data: Any) -> tuple[int, str]:
     bits = bits_per_case(data)
     count = hidden_units_for(bits, *data.shape)
@@ -114,6 +121,14 @@ def _hidden_units(data: Any) -> tuple[int, str]:
         return _MOST_HIDDEN, f"{reason}, would allow {count:,}; capped to save time"
     fewest = min(data.shape[1], 8)
     return (count, reason) if count >= fewest else (fewest, f"{reason}, gives too few to be useful")
+
+
+def _hidden_bias(given: Mapping[str, Any]) -> Choice:
+    if given["sparsity_target"] is not None:
+        return Choice(float(logit(given["sparsity_target"])), "starts at the sparsity target", 8)
+    if given["recipe"] == "guide":
+        return Choice(0.0, "recipe 8.1", 8)
+    return Choice(-2.0, "units that start mostly off learn more local features", 8)
 
 
 def _batch_size(guide: bool, n_rows: int, classes: Any) -> tuple[int, str]:
@@ -148,7 +163,7 @@ def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
         else:
             chosen["method"] = Choice(ContrastiveDivergence(steps), "both layers sampled", 3)
 
-# %% ../../nbs/api/recipes.ipynb #dbdcf472
+# %% ../../nbs/api/recipes.ipynb #93052c82
 def choose(
     given: Mapping[str, Any],
     data: Any,
@@ -178,12 +193,13 @@ def choose(
     batch_size = settle("batch_size", _batch_size(guide, n_rows, classes))
     settle("epochs", _epochs(guide, n_rows, batch_size))
     for name, recipe in {
-        **_update_choices(guide, n_rows),
+        **_update_choices(guide, n_rows, chosen),
         **dict.fromkeys(_OFF_BY_DEFAULT),
     }.items():
         settle(name, recipe)
     if given["sparsity_target"] is None:
         del chosen["sparsity_cost"]
+    chosen["initial_hidden_bias"] = earlier.get("initial_hidden_bias") or _hidden_bias(given)
 
     if is_auto(given["n_chains"]):
         chosen["n_chains"] = Choice(

@@ -157,7 +157,7 @@ class _Fitted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-# %% ../../nbs/api/rbm.ipynb #17808004
+# %% ../../nbs/api/rbm.ipynb #b4507d80
 class RBM(_Fitted):
     """A Restricted Boltzmann Machine with binary units, for rows of values in [0, 1].
 
@@ -260,10 +260,10 @@ class RBM(_Fitted):
         else:
             X = new._begin(X, y, False)
         if needs_end((rate := new.settings_["learning_rate"]).value):
-            steady = replace(
-                rate, value=rate.value.value, reason="no decay: partial_fit has no end"
-            )
-            new.settings_["learning_rate"] = steady
+            # A rate that never falls has to be quiet enough to end on. The guide's already is.
+            start, why = rate.value.value, "steady, since partial_fit has no end to decay to"
+            steady = start if callable(start) else start / 5
+            new.settings_["learning_rate"] = replace(rate, value=steady, reason=why)
         new.settings_["epochs"] = Choice(1, "given")
         if new._place:  # a chunk is not the rest of an earlier epoch
             new._place = {**new._place, "n_rows": 0}

@@ -78,7 +78,7 @@ def _widen(values: Array, limits: tuple[float, float] | None) -> tuple[float, fl
         return limits
     return low - 0.15 * span, high + 0.15 * span
 
-# %% ../../nbs/base/panels.ipynb #05f8ea63
+# %% ../../nbs/base/panels.ipynb #2ca05262
 class Curves(Panel):
     """The columns `names` of the run's history against `x`: step, epoch, cases or seconds.
 
@@ -105,7 +105,7 @@ class Curves(Panel):
         self._view: Any = None
         self._range: tuple[float, float] | None = None
         self.axes.set_yscale("log" if log else "linear")
-        self.axes.xaxis.set_major_locator(MaxNLocator(5))
+        self.axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         self.axes.ticklabel_format(axis="x", scilimits=(-3, 5))
 
     def remember(self, run: Run, label: str) -> None:
@@ -118,7 +118,9 @@ class Curves(Panel):
         lines = {name: line for name, line in self._lines.items() if name in history}
         for name, line in lines.items():
             line.set_data(history[self._x], history[name])
-        self.caption = "   ".join(f"{name} {history[name][-1]:.4g}" for name in lines)
+        self.caption = "   ".join(
+            f"{name.replace('_', ' ')} {history[name][-1]:.4g}" for name in lines
+        )
         histories = [history, *(earlier for _, earlier in self._earlier)]
         view = self._right(run, histories), self._heights(histories), list(run.marks)
         if view != self._view:
@@ -178,7 +180,7 @@ class Curves(Panel):
             notes.append(legend)
         self._notes = notes
 
-# %% ../../nbs/base/panels.ipynb #97fb8480
+# %% ../../nbs/base/panels.ipynb #379b5b82
 class Picture(Panel):
     """A grey image of the matrix `read(run)`, from black to white over `limits`.
 
@@ -201,7 +203,7 @@ class Picture(Panel):
             (0.08, 0.08, 0.89, 0.76) if self._stretch else (0.03, 0.02, 0.94, 0.82)
         )
         self.axes.set(xticks=[], yticks=[], frame_on=False)
-        self._grey = np.zeros((1, 1))
+        self._pixels = np.zeros((1, 1, 3), np.uint8)
 
     def update(self, run: Run) -> Sequence[Artist]:
         """Read the matrix and choose its scale."""
@@ -210,18 +212,20 @@ class Picture(Panel):
             reach = float(np.quantile(np.abs(values[~np.isnan(values)]), 0.999)) or 1.0
         low, high = self._limits or (-reach, reach)
         self.caption = f"black {low:.2g}, white {high:.2g}"
-        self._grey = np.nan_to_num((values - low) / (high - low), nan=0.85).clip(0, 1)
+        grey = np.nan_to_num(255 * (values - low) / (high - low)).clip(0, 255).astype(np.uint8)
+        self._pixels = np.dstack([grey] * 3)
+        self._pixels[np.isnan(values)] = 207, 227, 240  # a gap is pale blue, which no value is
         return ()
 
     def draw(self, run: Run) -> Image.Image:
         """The panel with the picture pasted in."""
         panel = super().draw(run)
         left, bottom, width, height = (round(side) for side in self.axes.bbox.bounds)
-        top, (rows, columns) = _HEIGHT - bottom - height, self._grey.shape
+        top, (rows, columns) = _HEIGHT - bottom - height, self._pixels.shape[:2]
         if not self._stretch:
             scale = min(width / columns, height / rows)
             width, height = max(1, round(columns * scale)), max(1, round(rows * scale))
-        picture = Image.fromarray((255 * self._grey).astype(np.uint8))
+        picture = Image.fromarray(self._pixels)
         # Blocks suit a few large pixels, but would make many small ones uneven.
         method = (
             Image.Resampling.BOX

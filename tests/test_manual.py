@@ -1,0 +1,20 @@
+"""The manual's examples run, and its table of settings is complete."""
+
+import re
+
+from course import ROOT
+
+from rbm_nb import RBM
+
+
+def test_the_usage_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, names = (ROOT / "nbs/manual/usage.md").read_text("utf-8"), {}
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, names)
+    assert names["rbm"].history_["epoch"][-1] == 7 and names["estimate"].method == "exact"
+
+
+def test_every_argument_is_in_the_table():
+    page = (ROOT / "nbs/manual/settings.md").read_text("utf-8")
+    assert [name for name in RBM().get_params() if f"`{name}`" not in page] == []
