@@ -19,7 +19,7 @@ from ..beyond.annealing import Estimate, ais, both_ways, reverse_ais
 from ..guide.contrastive_divergence import MAX_EXACT_UNITS, Model, exact_log_partition, gibbs
 from ..guide.initial_values import base_rate_bias
 
-# %% ../../nbs/api/likelihood.ipynb #82a1a6f6
+# %% ../../nbs/api/likelihood.ipynb #45597666
 def _digest(*arrays: Array) -> bytes:
     return b"".join(hashlib.sha256(to_numpy(a).tobytes()).digest() for a in arrays)
 
@@ -31,12 +31,14 @@ class Normalizer:
         self.seed, self.base_bias = seed, base_bias
         self._parameters = b""
         self._known: dict[Any, Any] = {}
-        self._latest: Estimate | None = None
+        self._forward: dict[tuple[int, int], Estimate] = {}
 
     def value(self, model: Model, X: Any) -> float:
-        """log Z alone: the latest estimate for these parameters, or else a new one."""
+        """log Z alone: the best that is known for these parameters, or else a new estimate."""
         self._notice(model)
-        return (self._latest or self.estimate(model, X, "auto", 10_000, 100, reverse=False)).value
+        if self._forward and min(model.weights.shape) > MAX_EXACT_UNITS:
+            return self._forward[max(self._forward)].value
+        return self.estimate(model, X, "auto", 10_000, 100, reverse=False).value
 
     def estimate(
         self,
@@ -56,8 +58,7 @@ class Normalizer:
         self._notice(model)
         if method == "exact" or (method == "auto" and min(model.weights.shape) <= MAX_EXACT_UNITS):
             value = self._once("exact", lambda: exact_log_partition(model))
-            self._latest = Estimate(value, value, value, "exact")
-            return self._latest
+            return Estimate(value, value, value, "exact")
 
         base = self.base_bias
         if base is None:
@@ -65,19 +66,17 @@ class Normalizer:
                 "base", lambda: model.visible_bias if X is None else base_rate_bias(X)
             )
         options: dict[str, Any] = {"temperatures": temperatures, "progress": True}
-        forward: Estimate = self._once(
-            (temperatures, chains),
-            lambda: ais(model, base, chains=chains, seed=stream(self.seed, "ais"), **options),
-        )
-        self._latest = forward
+        if (effort := (temperatures, chains)) not in self._forward:
+            seed = stream(self.seed, "ais")
+            self._forward[effort] = ais(model, base, chains=chains, seed=seed, **options)
         if not reverse:
-            return forward
-        start = self._start(model, X, base, chains)
+            return self._forward[effort]
+        start = self._start(model, X, base, max(2, chains // 2))
         backward = self._once(
             (temperatures, _digest(start)),
             lambda: reverse_ais(model, base, start, seed=stream(self.seed, "reverse"), **options),
         )
-        return both_ways(forward, backward)
+        return both_ways(self._forward[effort], backward)
 
     def _start(self, model: Model, X: Any, base: Array, chains: int) -> Array:
         device = device_of(model.weights)
@@ -90,7 +89,7 @@ class Normalizer:
     def _notice(self, model: Model) -> None:
         parameters = _digest(*model.parameters.values())
         if parameters != self._parameters:
-            self._parameters, self._known, self._latest = parameters, {}, None
+            self._parameters, self._known, self._forward = parameters, {}, {}
 
     def _once(self, key: Any, compute: Callable[[], Any]) -> Any:
         if key not in self._known:
