@@ -78,7 +78,7 @@ def needs_end(setting: Any) -> bool:
     inner = isinstance(setting, HalveWhileUnstable) and needs_end(setting.value)
     return inner or isinstance(setting, LinearDecay)
 
-# %% ../../nbs/api/recipes.ipynb #38bf6472
+# %% ../../nbs/api/recipes.ipynb #c95e16d3
 def _auto_rate(chosen: Mapping[str, Choice]) -> tuple[Any, str]:
     """A rate to suit the other choices. Small batches and momentum each call for less."""
     momentum = chosen["momentum"].value
@@ -103,7 +103,7 @@ def _update_choices(guide: bool, n_rows: int, chosen: Mapping[str, Choice]) -> d
             **shared,
             "momentum": (0, "a high, centred rate does as well"),
             "weight_decay": (min(1e-3, max(1e-4, round(1 / n_rows, 5))), "more for less data"),
-            "centering": (True, "makes a high rate safe"),
+            "centering": (True, "one rate then suits dense and sparse data"),
             "learning_rate": lambda: _auto_rate(chosen),
         }
     shared |= {"weight_decay": (1e-4, "the first try"), "centering": (False, "not in the guide")}

@@ -23,7 +23,7 @@ def center_moves(moves: dict[str, Array], visible_offset: Array, hidden_offset: 
     visible -= matmul(weights, hidden_offset[:, None])[:, 0]
     hidden -= matmul(visible_offset[None, :], weights)[0]
 
-# %% ../../nbs/beyond/centering.ipynb #b4d2c9f6
+# %% ../../nbs/beyond/centering.ipynb #29333e36
 @dataclass(frozen=True)
 class Centering(Stage):
     """Centres the moves on running means of both layers. Put it before any penalty or momentum.
@@ -35,10 +35,10 @@ class Centering(Stage):
     sliding: float = 0.01
 
     def start(self, learner: Learner) -> None:
-        """Begin with the means that the biases alone would give."""
+        """Begin with the pixels that the visible biases alone give, and the response to those."""
         model = learner.model
-        learner.memory["visible_offset"] = model.visible.mean(model.visible_bias)
-        learner.memory["hidden_offset"] = model.hidden.mean(model.hidden_bias)
+        visible = learner.memory["visible_offset"] = model.visible.mean(model.visible_bias)
+        learner.memory["hidden_offset"] = model.hidden.mean(model.hidden_input(visible[None]))[0]
 
     def adjust_moves(
         self, learner: Learner, moves: dict[str, Array], positive: Phase, batch: Batch

@@ -30,7 +30,7 @@ class RisingSteps:
             run.learner.estimator = replace(run.learner.estimator, steps=steps)
             run.mark(f"{steps} steps")
 
-# %% ../../nbs/guide/14_varieties_of_cd.ipynb #9f5392a6
+# %% ../../nbs/guide/14_varieties_of_cd.ipynb #de680149
 @dataclass
 class PersistentCD(Stage):
     """PCD: `n_chains` standing chains, advanced `steps` Gibbs steps in each update.
@@ -48,7 +48,7 @@ class PersistentCD(Stage):
         SETTINGS["n_chains"].check(self.n_chains)
 
     def start(self, learner: Learner) -> None:
-        """Start with every hidden unit off, so that the first particles follow the visible biases."""
+        """Start with every hidden unit off: the first particles follow the visible biases."""
         shape = self.n_chains, len(learner.model.hidden_bias)
         self.chains = learner.memory["chains"] = learner.device.xp.zeros(shape, np.float32)
 
