@@ -35,6 +35,7 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python tests/benchmarks/speed.py
 	$(BIN)/python tests/benchmarks/watching.py
 	$(BIN)/python tests/benchmarks/likelihood.py
+	$(BIN)/python tests/benchmarks/annealing.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -9,6 +9,7 @@ from scipy import special, stats
 from rbm_nb import RBM, datasets, load
 from rbm_nb.base.arrays import Device, Random, logistic, matmul, softplus, to_numpy
 from rbm_nb.base.run import DivergenceWarning, Run
+from rbm_nb.beyond.centering import Centering
 from rbm_nb.guide.collecting_statistics import CDVariant
 from rbm_nb.guide.contrastive_divergence import ContrastiveDivergence, ExactGradient, Learner
 from rbm_nb.guide.initial_values import initial_model
@@ -16,6 +17,7 @@ from rbm_nb.guide.learning_rate import LinearDecay, WeightAverage
 from rbm_nb.guide.mini_batches import Shuffled
 from rbm_nb.guide.momentum import Momentum
 from rbm_nb.guide.sparsity import Sparsity
+from rbm_nb.guide.varieties_of_cd import FastPCD, PersistentCD
 from rbm_nb.guide.weight_decay import L1Decay, L2Decay, NormCap
 
 pytestmark = pytest.mark.gpu
@@ -80,14 +82,21 @@ def test_the_devices_agree_statistically_on_training():
     assert abs(np.mean(cpu) - np.mean(gpu)) < 1 and min(gpu) > -50
 
 
-ESTIMATORS = ContrastiveDivergence(3), CDVariant(sample_last_hidden=True), ExactGradient()
+ESTIMATORS = (
+    ContrastiveDivergence(3),
+    CDVariant(sample_last_hidden=True),
+    ExactGradient(),
+    PersistentCD(2, 7),
+    FastPCD(),
+)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=str)
 @pytest.mark.parametrize("staged", [False, True])
 def test_replayed_steps_equal_eager_ones(rows, estimator, staged):
     def train(capture):
-        stages = L2Decay(), Sparsity(0.2), Momentum(), L1Decay(1e-4), NormCap(2), WeightAverage()
+        stages = [Centering(), L2Decay(), Sparsity(0.2), Momentum(), L1Decay(1e-4), NormCap(2)]
+        stages.append(WeightAverage())
         learner = Learner(
             initial_model(rows, 5, device=GPU), estimator, 0.1, stages=stages * staged
         )

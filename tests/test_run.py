@@ -101,3 +101,13 @@ def test_an_endless_run_needs_a_limit():
     with pytest.raises(ValueError, match="no end"):
         run.advance()
     assert run.advance(seconds=0.01).steps > 0
+
+
+def test_a_time_limit_sets_the_progress_and_the_end(monkeypatch):
+    learner = Counter()
+    monkeypatch.setattr("rbm_nb.base.run.perf_counter", lambda: learner.count[0])  # 1 s an update
+    run = Run(learner, numbers(1), epochs=1000, max_seconds=80)
+    assert run.advance(20).progress == 0.25
+    assert run.advance().steps == run.history["step"][-1] == 80
+    run.extend(10)
+    assert run.progress == 0 and run.advance().steps == 90

@@ -75,7 +75,7 @@ def _held_out_score(model: Model, rows: Array) -> Callable[[Model], float]:
     stride = math.ceil(len(rows) * model.weights.size / _SCORE_BUDGET)
     return partial(pseudo_likelihood, visible=rows, stride=stride)
 
-# %% ../../nbs/api/assembly.ipynb #0d81ab74
+# %% ../../nbs/api/assembly.ipynb #33e969be
 def assemble(
     model: Model, values: Mapping[str, Any], data: Any, classes: Any, validation: Any, seed: int
 ) -> tuple[Run, EarlyStopping | None]:
@@ -111,6 +111,7 @@ def assemble(
         data,
         batch_size=values["batch_size"],
         epochs=values["epochs"],
+        max_seconds=values["max_seconds"],
         order=Shuffled(order) if classes is None else Balanced(classes, order),
         schedules={name: partial(value_now, values[name]) for name in SCHEDULED if values[name]},
         readers=readers,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SCHEDULED', 'is_auto', 'check_settings', 'needs_end', 'choose']
 
-# %% ../../nbs/api/recipes.ipynb #7b348afa
+# %% ../../nbs/api/recipes.ipynb #5cc07911
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -22,10 +22,10 @@ from ..guide.momentum import HalveWhileUnstable, MomentumSwitch
 from ..guide.varieties_of_cd import FastPCD, PersistentCD
 
 SCHEDULED = ("learning_rate", "momentum", "weight_decay")
-_OFF_BY_DEFAULT = ("l1_decay", "max_norm", "sparsity_target")
+_OFF_BY_DEFAULT = ("l1_decay", "max_norm", "sparsity_target", "max_seconds")
 _MOST_HIDDEN = 500
 
-# %% ../../nbs/api/recipes.ipynb #ea246164
+# %% ../../nbs/api/recipes.ipynb #d81cf2e4
 def is_auto(value: Any) -> bool:
     """Whether a setting was left to the recipe."""
     return isinstance(value, str) and value == "auto"
@@ -54,7 +54,7 @@ def check_settings(given: Mapping[str, Any]) -> None:
     if given["recipe"] not in ("auto", "guide"):
         raise ValueError(f'recipe must be "auto" or "guide", not {given["recipe"]!r}.')
     for name, value in given.items():
-        off = value is None and name in ("max_norm", "sparsity_target")
+        off = value is None and name in _OFF_BY_DEFAULT and name != "l1_decay"
         if name not in SETTINGS or off or (is_auto(value) and name not in _OFF_BY_DEFAULT):
             continue
         if name in SCHEDULED:
@@ -112,7 +112,7 @@ def _update_choices(guide: bool, n_rows: int, chosen: Mapping[str, Choice]) -> d
     switch = MomentumSwitch(0.5, 0.9), "raised when the steep fall in error is over"
     return {**shared, "learning_rate": (steered, why), "momentum": switch}
 
-# %% ../../nbs/api/recipes.ipynb #4da1fec1
+# %% ../../nbs/api/recipes.ipynb #ce04240a
 def _hidden_units(data: Any) -> tuple[int, str]:
     bits = bits_per_case(data)
     count = hidden_units_for(bits, *data.shape)
@@ -140,9 +140,11 @@ def _batch_size(guide: bool, n_rows: int, classes: Any) -> tuple[int, str]:
     return 10, "about ten, shuffled"
 
 
-def _epochs(guide: bool, n_rows: int, batch_size: int) -> tuple[int, str]:
+def _epochs(guide: bool, n_rows: int, batch_size: int, timed: bool) -> tuple[int, str]:
     updates = 30_000 if guide else 6_000  # the guide's updates are much smaller
     epochs = min(1000, math.ceil(updates / math.ceil(n_rows / batch_size)))
+    if timed:
+        return 20 * epochs, "as many as max_seconds allows, up to 20 times the usual"
     return epochs, f"enough for {updates:,} updates, within 1,000 epochs"
 
 # %% ../../nbs/api/recipes.ipynb #5d57e493
@@ -163,7 +165,7 @@ def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
         else:
             chosen["method"] = Choice(ContrastiveDivergence(steps), "both layers sampled", 3)
 
-# %% ../../nbs/api/recipes.ipynb #93052c82
+# %% ../../nbs/api/recipes.ipynb #90eede18
 def choose(
     given: Mapping[str, Any],
     data: Any,
@@ -191,7 +193,7 @@ def choose(
 
     settle("n_hidden", lambda: _hidden_units(data))
     batch_size = settle("batch_size", _batch_size(guide, n_rows, classes))
-    settle("epochs", _epochs(guide, n_rows, batch_size))
+    settle("epochs", _epochs(guide, n_rows, batch_size, given["max_seconds"] is not None))
     for name, recipe in {
         **_update_choices(guide, n_rows, chosen),
         **dict.fromkeys(_OFF_BY_DEFAULT),

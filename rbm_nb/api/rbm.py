@@ -48,7 +48,7 @@ def _count(name: str, value: Any, least: int = 1) -> int:
 def _values(settings: dict[str, Choice]) -> dict[str, Any]:
     return {name: choice.value for name, choice in settings.items()}
 
-# %% ../../nbs/api/rbm.ipynb #b7fe368b
+# %% ../../nbs/api/rbm.ipynb #72cba083
 class _Fitted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     device: str
     weights_: Array
@@ -114,8 +114,8 @@ class _Fitted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """The mean of log p(v) over rows of 0 and 1, in nats per case, with its interval.
 
         `method` "auto" is "exact" if a layer has at most 20 units, and otherwise "ais": `chains`
-        chains annealed through `temperatures` steps, forwards and in reverse. The interval covers
-        both directions and their sampling error. It is about log Z, not about the choice of rows.
+        chains annealed forwards through `temperatures` steps, and half as many in reverse. The
+        interval covers both and their sampling error. It is about log Z, not the choice of rows.
         """
         top = float(self._unnormalized(X).mean())
         z = self._normalizer.estimate(
@@ -157,7 +157,7 @@ class _Fitted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-# %% ../../nbs/api/rbm.ipynb #b4507d80
+# %% ../../nbs/api/rbm.ipynb #750b2181
 class RBM(_Fitted):
     """A Restricted Boltzmann Machine with binary units, for rows of values in [0, 1].
 
@@ -178,8 +178,9 @@ class RBM(_Fitted):
         initial_scale: the standard deviation of the first weights.
         early_stopping: keep the model that is best on `validation`, and stop when it gains no more.
         image_shape: (height, width), to draw rows as pictures. A square is guessed.
+        max_seconds: a limit on the training loop's time. Decaying schedules fit themselves to it.
         device: "cpu", "gpu", or "auto" for a GPU if one works.
-        random_state: as in scikit-learn. One seed gives one result on one device.
+        random_state: as in scikit-learn. One seed gives one result on one device, unless timed.
 
     Attributes:
         weights_, visible_bias_, hidden_bias_: float32, (visible, hidden), (visible,), (hidden,).
@@ -211,6 +212,7 @@ class RBM(_Fitted):
         centering: bool | str = "auto",
         early_stopping: bool | str = "auto",
         image_shape: tuple[int, int] | None = None,
+        max_seconds: float | None = None,
         device: str = "auto",
         random_state: Any = None,
     ) -> None:
@@ -220,7 +222,7 @@ class RBM(_Fitted):
         self.weight_decay, self.l1_decay, self.max_norm = weight_decay, l1_decay, max_norm
         self.sparsity_target, self.sparsity_cost = sparsity_target, sparsity_cost
         self.initial_scale, self.early_stopping = initial_scale, early_stopping
-        self.n_chains, self.centering = n_chains, centering
+        self.n_chains, self.centering, self.max_seconds = n_chains, centering, max_seconds
         self.image_shape, self.device, self.random_state = image_shape, device, random_state
 
     def fit(

@@ -21,7 +21,7 @@ from .run import Run
 if TYPE_CHECKING:  # training must work where nothing is installed to draw with
     from rbm_nb.base.panels import Panel
 
-# %% ../../nbs/base/monitor.ipynb #9e5fc796
+# %% ../../nbs/base/monitor.ipynb #9d6c1d15
 def _kernel() -> Any:
     """The Jupyter kernel that is running us, or None."""
     ipython = sys.modules.get("IPython")
@@ -29,7 +29,7 @@ def _kernel() -> Any:
 
 
 def _status(run: Run) -> str:
-    end = "" if run.epochs is None else f" of {run.epochs:,g}"
+    end = "" if run.epochs is None or run.max_seconds else f" of {run.epochs:,g}"
     speed = f" · {run.steps / run.seconds:,.0f} a second" if run.seconds else ""
     return f"epoch {run.epoch:,.1f}{end} · {run.steps:,} updates{speed}"
 
@@ -91,7 +91,7 @@ def _close(widget: Any) -> None:
         if part is not None:
             part.close()
 
-# %% ../../nbs/base/monitor.ipynb #58d00807
+# %% ../../nbs/base/monitor.ipynb #40a8e516
 def _watch_frames(run: Run, panels: Sequence["Panel"]) -> None:
     import ipywidgets
     from IPython.display import display
@@ -116,10 +116,11 @@ def _watch_frames(run: Run, panels: Sequence["Panel"]) -> None:
 
 
 def _watch_bar(run: Run) -> None:
-    layout = "{l_bar}{bar}| epoch {n:.1f} of {total:g} [{elapsed}<{remaining}]"
-    with tqdm(total=run.epochs, initial=run.epoch, bar_format=layout) as bar:
+    layout = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
+    with tqdm(total=1000, initial=int(1000 * run.progress), bar_format=layout) as bar:
         while not run.done:
-            bar.update(min(run.advance(seconds=0.2).epoch, bar.total) - bar.n)
+            bar.set_description_str(_status(run.advance(seconds=0.2)), refresh=False)
+            bar.update(int(1000 * run.progress) - bar.n)
 
 # %% ../../nbs/base/monitor.ipynb #ca0493ba
 def watch(run: Run, panels: Sequence["Panel"] | Callable[[], Sequence["Panel"]]) -> Run:

@@ -24,7 +24,7 @@ from .run import Run
 _WIDTH, _HEIGHT = 400, 300  # pixels
 _CLOCKS = {"step": "updates", "epoch": "epochs", "cases": "cases seen", "seconds": "seconds"}
 
-# %% ../../nbs/base/panels.ipynb #b96005d0
+# %% ../../nbs/base/panels.ipynb #4d463596
 class Panel:
     """One titled plot in a monitor. A subclass draws on `axes` in `update`.
 
@@ -35,7 +35,7 @@ class Panel:
         self.title, self.caption, self.stale = title, "", True
         figure = Figure(figsize=(_WIDTH / 100, _HEIGHT / 100), dpi=100, facecolor="white")
         self._canvas = FigureCanvasAgg(figure)
-        self.axes: Axes = figure.add_axes((0.175, 0.155, 0.77, 0.68))
+        self.axes: Axes = figure.add_axes((0.19, 0.155, 0.76, 0.68))
         self._labels = xlabel, ylabel
         self._dress()
         figure.text(0.03, 0.935, title, size=10.5, weight="bold", color="#222", parse_math=False)
@@ -78,7 +78,7 @@ def _widen(values: Array, limits: tuple[float, float] | None) -> tuple[float, fl
         return limits
     return low - 0.15 * span, high + 0.15 * span
 
-# %% ../../nbs/base/panels.ipynb #2ca05262
+# %% ../../nbs/base/panels.ipynb #01996072
 class Curves(Panel):
     """The columns `names` of the run's history against `x`: step, epoch, cases or seconds.
 
@@ -132,7 +132,7 @@ class Curves(Panel):
     def _right(self, run: Run, histories: list[dict[str, list[float]]]) -> float:
         per_epoch = {"epoch": 1, "step": run.steps_per_epoch, "cases": run.n_rows}.get(self._x)
         reached = max(history.get(self._x, [0])[-1] for history in histories)
-        if run.epochs and per_epoch:
+        if run.epochs and per_epoch and not run.max_seconds:
             return max(reached, run.epochs * per_epoch)
         return float(2 ** np.ceil(np.log2(reached or 1)))
 

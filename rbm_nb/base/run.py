@@ -87,12 +87,12 @@ def _columns(records: Sequence[Mapping[str, float]]) -> dict[str, list[float]]:
     names = dict.fromkeys(name for record in records for name in record)
     return {name: [record.get(name, math.nan) for record in records] for name in names}
 
-# %% ../../nbs/base/run.ipynb #88907b3d
+# %% ../../nbs/base/run.ipynb #b2adb22d
 class Run:
     """Train `learner` on `data`, (cases, columns), when `advance` is called.
 
     `learner` has `step(batch)`, and may have `device`, `dials` and the `Recoverable` methods.
-    `epochs` is the length of the run, or None for no end.
+    `epochs` is the length of the run, or None for no end. `max_seconds` may end it sooner.
     `order(n_rows, epoch)` gives an epoch's row numbers; without it rows come in order.
     `schedules` maps a dial's name to a function of the run, called before every update.
     `readers` maps a name in the history to a function of the run. They are called every
@@ -114,6 +114,7 @@ class Run:
         *,
         batch_size: int = 100,
         epochs: float | None = None,
+        max_seconds: float | None = None,
         order: Callable[[int, int], Array] | None = None,
         schedules: Mapping[str, Callable[["Run"], float]] | None = None,
         readers: Mapping[str, Callable[["Run"], float]] | None = None,
@@ -123,7 +124,9 @@ class Run:
     ) -> None:
         if batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
-        self.learner, self.order = learner, order
+        if max_seconds is not None and epochs is None:
+            raise ValueError("max_seconds cuts a run short, so give it `epochs` as well.")
+        self.learner, self.order, self.max_seconds = learner, order, max_seconds
         self.epochs = None if epochs is None else float(epochs)
         self.schedules, self.readers = dict(schedules or {}), dict(readers or {})
         self.callbacks = list(callbacks)
@@ -140,6 +143,7 @@ class Run:
         self.marks: list[tuple[dict[str, float], str]] = []
         self.stopped: str | None = None
         self._whole_epochs, self._position, self._first_epoch = 0, 0, 0.0
+        self._spent = self._overhead = 0.0  # max_seconds counts the readers too
         self._records: list[dict[str, float]] = []
         self._graphs: dict[int, _gpu.Graph] = {}
         self._capture, self._feed_in_place = capture and device.name == "gpu", False
@@ -153,18 +157,18 @@ class Run:
 
     @property
     def progress(self) -> float:
-        """How far the run is towards its end, from 0 to 1."""
+        """How far the run is towards its end, from 0 to 1, by epochs or by time if that is more."""
         if self.epochs is None:
             raise ValueError("This run has no end to measure progress towards. Give it `epochs`.")
-        if self.epoch >= self.epochs:
+        if self.epoch >= self.epochs - 1e-12:
             return 1.0
-        return (self.epoch - self._first_epoch) / (self.epochs - self._first_epoch)
+        by_time = min(1.0, self._spent / (self.max_seconds or math.inf))
+        return max(by_time, (self.epoch - self._first_epoch) / (self.epochs - self._first_epoch))
 
     @property
     def done(self) -> bool:
         """Whether the run has reached its end or been stopped."""
-        at_end = self.epochs is not None and self.epoch >= self.epochs - 1e-12
-        return at_end or self.stopped is not None
+        return self.stopped is not None or (self.epochs is not None and self.progress >= 1)
 
     @property
     def history(self) -> dict[str, list[float]]:
@@ -199,7 +203,7 @@ class Run:
     def extend(self, epochs: float) -> None:
         """End `epochs` from now. If the run was over, `progress` starts again from 0."""
         if self.done or self.epochs is None:
-            self._first_epoch = self.epoch
+            self._first_epoch, self._spent = self.epoch, 0.0
         self.epochs, self.stopped, self._sound = self.epoch + epochs, None, None
 
     def mark(self, label: str) -> None:
@@ -234,6 +238,8 @@ class Run:
             self.steps, self.cases = self.steps + 1, self.cases + size
             finished, self._position = divmod(self._position + size, self.n_rows)
             self._whole_epochs += finished
+            self._spent += perf_counter() - start + self._overhead
+            stepped = perf_counter()
             record = self.steps % self.record_every == 0 or self.done
             check = self._recoverable and (record or self.steps % _CHECK_EVERY == 0)
             fault = self.learner.fault(self.probe) if check else None
@@ -245,6 +251,7 @@ class Run:
             self._record()
         if check:
             self._sound = self._snapshot()
+        self._overhead = perf_counter() - stepped  # charged to the next step, which checks the time
 
     def _learn(self, size: int) -> None:
         if not self._capture:
@@ -304,4 +311,5 @@ _PLACE = {
     "whole_epochs": "_whole_epochs",
     "position": "_position",
     "first_epoch": "_first_epoch",
+    "spent": "_spent",
 }

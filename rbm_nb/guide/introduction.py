@@ -53,11 +53,12 @@ _METHOD: _Rule = (
 )
 _UNITS: _Rule = '"binary"', lambda x: x == "binary"
 
-# %% ../../nbs/guide/01_introduction.ipynb #69320e90
+# %% ../../nbs/guide/01_introduction.ipynb #20a758f0
 _TABLE: list[tuple[str, str, int | None, str, _Rule]] = [
     ("method", "What is sampled, and where do chains start?", 3, "CD, or PCD (§14)", _METHOD),
     ("batch_size", "How many cases go into one update?", 4, "10 to 100", _COUNT),
     ("epochs", "How long should training last?", 5, "until progress stops", _COUNT),
+    ("max_seconds", "How long may it take?", None, "no limit", _POSITIVE),
     ("early_stopping", "Stop when held-out data gains no more?", 6, "on with little data", _FLAG),
     ("learning_rate", "How far does one update move?", 7, "0.001 to 0.1", _POSITIVE),
     ("initial_scale", "How large are the first weights?", 8, "0.01", _SIZE),

@@ -1,6 +1,6 @@
 """Test log-likelihoods on MNIST with sampled pixels, in nats per digit.
 
-    python tests/benchmarks/likelihood.py
+python tests/benchmarks/likelihood.py
 """
 
 import sys
@@ -14,18 +14,20 @@ from rbm_nb import RBM, datasets
 def main():
     describe_machine()
     digits, results = datasets.mnist(), []
-    for epochs, target, seeds in [(5, -180, 3), (30, -143.86, 3)]:
-        models = [RBM(16, epochs=epochs, random_state=s).fit(digits.train) for s in range(seeds)]
+    for length, target in [({"epochs": 5}, -180), ({"max_seconds": 30}, -143.86)]:
+        models = [RBM(16, random_state=seed, **length).fit(digits.train) for seed in range(3)]
         scores = [model.score(digits.test) for model in models]
         seconds = max(model.history_["seconds"][-1] for model in models)
         figure = f"{', '.join(f'{score:.1f}' for score in scores)}; at most {seconds:.0f} s each"
-        results.append(report(f"RBM(16, epochs={epochs})", figure, target, min(scores) > target))
+        results.append(report(f"16 hidden, {length}", figure, target, min(scores) > target))
     for recipe in ("auto", "guide"):
         start = perf_counter()
         rbm = RBM(recipe=recipe, random_state=0).fit(digits.train)
         seconds = perf_counter() - start
         size, estimate = len(rbm.hidden_bias_), rbm.log_likelihood(digits.test)
-        print(f'      RBM(recipe="{recipe}"), {size} hidden, {seconds:.0f} s: {estimate}', flush=True)
+        print(
+            f'      RBM(recipe="{recipe}"), {size} hidden, {seconds:.0f} s: {estimate}', flush=True
+        )
     return 0 if all(results) else 1
 
 
