@@ -53,13 +53,15 @@ def test_the_installed_package_has_its_data(installed, tmp_path):
 def test_the_command_starts_jupyterlab_on_the_course_map(installed, tmp_path):
     site, environment = installed
     address, arguments, folders = server_arguments(tmp_path)
+    browser, opened = tmp_path / "browser", tmp_path / "opened"
+    browser.write_text(f'#!/bin/sh\necho "$1" > "{opened}"\n')
+    browser.chmod(0o755)
+    arguments = [*set(arguments) - {"--no-browser"}, "--ServerApp.use_redirect_file=False"]
     command = [site / "bin/rbm-nb", "course", tmp_path / "course", "--", *arguments]
-    with subprocess.Popen(
-        command, env={**environment, **folders}, start_new_session=True
-    ) as server:
+    environment = {**environment, **folders, "BROWSER": str(browser)}
+    with subprocess.Popen(command, env=environment, start_new_session=True) as server:
         try:
             until(lambda: is_up(address))
-            page = until(lambda: list(tmp_path.glob("runtime/jupyter_file_to_run*open.html")))
-            assert "index.ipynb" in page[0].read_text()
+            assert "/lab/tree/index.ipynb" in until(lambda: opened.exists() and opened.read_text())
         finally:
             os.killpg(server.pid, 15)

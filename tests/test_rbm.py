@@ -211,8 +211,8 @@ def test_partial_fit_learns_from_chunks(rows):
 
 def test_early_stopping_returns_the_best_model_and_not_the_last():
     small = datasets.small_digits()
-    train, held_out = small.train[:30], small.test[:300]
-    settings = dict(n_hidden=8, epochs=1000, learning_rate=0.05, weight_decay=0)
+    train, held_out = small.train[:50], small.test[:300]
+    settings = dict(n_hidden=8, epochs=1000, learning_rate=0.1, weight_decay=0)
     stopped = quick(**settings).fit(train, validation=held_out)
     epochs = stopped.history_["epoch"][-1]
     last = quick(**{**settings, "epochs": round(epochs)}).fit(train)

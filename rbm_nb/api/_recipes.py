@@ -78,41 +78,41 @@ def needs_end(setting: Any) -> bool:
     inner = isinstance(setting, HalveWhileUnstable) and needs_end(setting.value)
     return inner or isinstance(setting, LinearDecay)
 
-# %% ../../nbs/api/recipes.ipynb #c95e16d3
-def _auto_rate(chosen: Mapping[str, Choice]) -> tuple[Any, str]:
-    """A rate to suit the other choices. Small batches and momentum each call for less."""
-    momentum = chosen["momentum"].value
-    rate = (0.3 if chosen["centering"].value else 0.1) * min(
-        1, chosen["batch_size"].value / 100
-    ) ** 0.5
+# %% ../../nbs/api/recipes.ipynb #636f4486
+def _auto_rate(n_visible: int, chosen: Mapping[str, Choice]) -> tuple[Any, str]:
+    """A rate to suit the other choices. Momentum calls for less, as do noisy batches."""
+    momentum, batch_size = chosen["momentum"].value, chosen["batch_size"].value
+    rate = 0.3 if chosen["centering"].value else 0.1
+    rate *= min(1, batch_size / min(100, n_visible)) ** 0.5  # few columns add up little noise
     rate *= 1 - (0.9 if callable(momentum) else momentum)
-    return LinearDecay(
-        float(f"{rate:.2g}")
-    ), "suits batch and momentum; falls to zero for a quiet end"
+    return LinearDecay(float(f"{rate:.2g}")), "suits batch and momentum; falls to 0 for a quiet end"
 
 
-def _update_choices(guide: bool, n_rows: int, chosen: Mapping[str, Choice]) -> dict[str, Any]:
+def _update_choices(
+    guide: bool, shape: tuple[int, int], chosen: Mapping[str, Choice]
+) -> dict[str, Any]:
     """The choices that shape each update, in the order in which they must be made."""
     shared: dict[str, Any] = {
-        "initial_scale": (0.01, "small, so that no unit starts saturated"),
         "sparsity_cost": (0.1, "a first try; check the histogram of activities"),
         "gibbs_steps": (1, "the cheapest"),
     }
     if not guide:
         return {
             **shared,
+            "initial_scale": (float(f"{0.3 / shape[1] ** 0.5:.1g}"), "smaller for more columns"),
             "momentum": (0, "a high, centred rate does as well"),
-            "weight_decay": (min(1e-3, max(1e-4, round(1 / n_rows, 5))), "more for less data"),
+            "weight_decay": (min(1e-3, max(1e-4, round(1 / shape[0], 5))), "more for less data"),
             "centering": (True, "one rate then suits dense and sparse data"),
-            "learning_rate": lambda: _auto_rate(chosen),
+            "learning_rate": lambda: _auto_rate(shape[1], chosen),
         }
+    shared["initial_scale"] = 0.01, "small, so that no unit starts saturated"
     shared |= {"weight_decay": (1e-4, "the first try"), "centering": (False, "not in the guide")}
     steered = LinearDecay(HalveWhileUnstable(SteeredRate(1e-3)), hold=0.8)
     why = "updates a thousandth of the weights; halved while unstable (§9); cut at the end"
     switch = MomentumSwitch(0.5, 0.9), "raised when the steep fall in error is over"
     return {**shared, "learning_rate": (steered, why), "momentum": switch}
 
-# %% ../../nbs/api/recipes.ipynb #ce04240a
+# %% ../../nbs/api/recipes.ipynb #f5fb1e21
 def _hidden_units(data: Any) -> tuple[int, str]:
     bits = bits_per_case(data)
     count = hidden_units_for(bits, *data.shape)
@@ -123,12 +123,12 @@ def _hidden_units(data: Any) -> tuple[int, str]:
     return (count, reason) if count >= fewest else (fewest, f"{reason}, gives too few to be useful")
 
 
-def _hidden_bias(given: Mapping[str, Any]) -> Choice:
+def _hidden_bias(given: Mapping[str, Any], n_hidden: int) -> Choice:
     if given["sparsity_target"] is not None:
         return Choice(float(logit(given["sparsity_target"])), "starts at the sparsity target", 8)
-    if given["recipe"] == "guide":
+    if given["recipe"] == "guide" or n_hidden < 100:
         return Choice(0.0, "recipe 8.1", 8)
-    return Choice(-2.0, "units that start mostly off learn more local features", 8)
+    return Choice(-2.0, "in a large layer, units that start mostly off learn more local fields", 8)
 
 
 def _batch_size(guide: bool, n_rows: int, classes: Any) -> tuple[int, str]:
@@ -165,7 +165,7 @@ def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
         else:
             chosen["method"] = Choice(ContrastiveDivergence(steps), "both layers sampled", 3)
 
-# %% ../../nbs/api/recipes.ipynb #90eede18
+# %% ../../nbs/api/recipes.ipynb #c718cbc4
 def choose(
     given: Mapping[str, Any],
     data: Any,
@@ -191,17 +191,19 @@ def choose(
             chosen[name] = Choice(value, reason, section)
         return chosen[name].value
 
-    settle("n_hidden", lambda: _hidden_units(data))
+    n_hidden = settle("n_hidden", lambda: _hidden_units(data))
     batch_size = settle("batch_size", _batch_size(guide, n_rows, classes))
     settle("epochs", _epochs(guide, n_rows, batch_size, given["max_seconds"] is not None))
     for name, recipe in {
-        **_update_choices(guide, n_rows, chosen),
+        **_update_choices(guide, data.shape, chosen),
         **dict.fromkeys(_OFF_BY_DEFAULT),
     }.items():
         settle(name, recipe)
     if given["sparsity_target"] is None:
         del chosen["sparsity_cost"]
-    chosen["initial_hidden_bias"] = earlier.get("initial_hidden_bias") or _hidden_bias(given)
+    chosen["initial_hidden_bias"] = earlier.get("initial_hidden_bias") or _hidden_bias(
+        given, n_hidden
+    )
 
     if is_auto(given["n_chains"]):
         chosen["n_chains"] = Choice(
