@@ -4,9 +4,9 @@ BIN := $(VENV)/bin
 
 .PHONY: lab test test-browser notebooks check nb benchmark
 
-# Open the course map in JupyterLab.
+# Open the course map in JupyterLab. ARGS go to JupyterLab.
 lab: $(VENV)/.course
-	$(BIN)/jupyter lab --ServerApp.root_dir=nbs nbs/index.ipynb
+	cd nbs && $(abspath $(BIN))/python -m jupyterlab --LabApp.default_url=/lab/tree/index.ipynb $(ARGS)
 
 # The library and the exercises. GPU tests skip without a GPU.
 test: $(VENV)/.dev

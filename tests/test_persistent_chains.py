@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from rbm_nb import RBM
+from rbm_nb import RBM, datasets
 from rbm_nb.base.arrays import Device, Random
 from rbm_nb.base.run import Batch, Run
 from rbm_nb.beyond.centering import center_moves
@@ -78,7 +78,7 @@ def test_centred_moves_are_the_gradient_of_the_centred_model(model, seed):
         assert np.allclose(parameter + moves[name], moved.parameters[name], atol=1e-5)
 
 
-def test_the_default_learns_dense_data_as_well_as_sparse(rows):
-    sparse = np.hstack([np.tile(rows, 3), np.zeros((len(rows), 200))])
-    scores = [RBM(6, epochs=100, random_state=0).fit(x).score(x) for x in (sparse, 1 - sparse)]
-    assert abs(scores[0] - scores[1]) < 1.5 and min(scores) > -14
+def test_the_default_learns_dense_data_as_well_as_sparse():
+    sparse = datasets.small_digits().train[:10_000]
+    scores = [RBM(10, epochs=10, random_state=0).fit(x).score(x) for x in (sparse, 1 - sparse)]
+    assert abs(scores[0] - scores[1]) < 1.5 and min(scores) > -47  # untrained is -55

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/api/command.ipynb #bf801abb
+# %% ../../nbs/api/command.ipynb #f708f69b
 import argparse
 import os
 import shutil
@@ -15,6 +15,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import rbm_nb
+
+_COURSE_MAP = "--LabApp.default_url=/lab/tree/index.ipynb"
 
 # %% ../../nbs/api/command.ipynb #c8638c84
 def _copy_course(target: Path) -> tuple[int, int]:
@@ -35,7 +37,7 @@ def _copy_course(target: Path) -> tuple[int, int]:
             copied += 1
     return copied, kept
 
-# %% ../../nbs/api/command.ipynb #db2a89ae
+# %% ../../nbs/api/command.ipynb #4f6bc243
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the `rbm-nb` command, and return its exit status."""
     parser = argparse.ArgumentParser(prog="rbm-nb", description="The rbm_nb course.")
@@ -61,7 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     print(f"Copied {copied} files to {options.folder}, and left {kept} as they were.", flush=True)
     if options.no_open:
         return 0
-    command = [sys.executable, "-m", "jupyterlab", "index.ipynb", *words[split + 1 :]]
+    command = [sys.executable, "-m", "jupyterlab", _COURSE_MAP, *words[split + 1 :]]
     with subprocess.Popen(command, cwd=options.folder) as lab:
         while True:
             try:

@@ -74,7 +74,7 @@ def get_device(name: str = "auto") -> Device:
         raise RuntimeError(f'device="gpu" cannot be used: {problem}')
     return Device("cpu", f"no GPU: {problem}")
 
-# %% ../../nbs/base/arrays.ipynb #b82fa37f
+# %% ../../nbs/base/arrays.ipynb #415cf86f
 def matmul(a: Array, b: Array, out: Array = None) -> Array:
     """The matrix product `a @ b`, in a form that a GPU can record. `out` must be row-major."""
     return np.matmul(a, b, out=out) if namespace(a) is np else _gpu.matmul(a, b, out)
@@ -84,7 +84,7 @@ def logistic(x: Array) -> Array:
     """1 / (1 + exp(-x)) for each element of a floating-point array."""
     if namespace(x) is not np:
         return _gpu.kernel("logistic")(x)
-    y = np.negative(x)
+    y = np.asarray(np.negative(x))
     y.clip(-60, 60, out=y)  # no overflow, and no subnormal results to slow a later product
     np.exp(y, out=y)
     y += 1
@@ -95,7 +95,7 @@ def softplus(x: Array) -> Array:
     """log(1 + exp(x)) for each element of a floating-point array."""
     if namespace(x) is not np:
         return _gpu.kernel("softplus")(x)
-    y = x.clip(-60, 60)
+    y = np.asarray(np.clip(x, -60, 60))
     np.exp(y, out=y)
     y += 1
     np.log(y, out=y)  # log1p is four times slower, and gains nothing in a sum over units
