@@ -78,7 +78,7 @@ def needs_end(setting: Any) -> bool:
     inner = isinstance(setting, HalveWhileUnstable) and needs_end(setting.value)
     return inner or isinstance(setting, LinearDecay)
 
-# %% ../../nbs/api/recipes.ipynb #636f4486
+# %% ../../nbs/api/recipes.ipynb #de67aa30
 def _auto_rate(n_visible: int, chosen: Mapping[str, Choice]) -> tuple[Any, str]:
     """A rate to suit the other choices. Momentum calls for less, as do noisy batches."""
     momentum, batch_size = chosen["momentum"].value, chosen["batch_size"].value
@@ -88,12 +88,18 @@ def _auto_rate(n_visible: int, chosen: Mapping[str, Choice]) -> tuple[Any, str]:
     return LinearDecay(float(f"{rate:.2g}")), "suits batch and momentum; falls to 0 for a quiet end"
 
 
+def _sparsity_cost(target: float | None) -> tuple[float, str]:
+    if target is not None and target > 0.25:
+        return 0.1, "gentle, since a strong push near one half oscillates"
+    return 1.0, "usually brings the activities near a low target; check their histogram"
+
+
 def _update_choices(
     guide: bool, shape: tuple[int, int], chosen: Mapping[str, Choice]
 ) -> dict[str, Any]:
     """The choices that shape each update, in the order in which they must be made."""
     shared: dict[str, Any] = {
-        "sparsity_cost": (0.1, "a first try; check the histogram of activities"),
+        "sparsity_cost": lambda: _sparsity_cost(chosen["sparsity_target"].value),
         "gibbs_steps": (1, "the cheapest"),
     }
     if not guide:
@@ -165,7 +171,7 @@ def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
         else:
             chosen["method"] = Choice(ContrastiveDivergence(steps), "both layers sampled", 3)
 
-# %% ../../nbs/api/recipes.ipynb #c718cbc4
+# %% ../../nbs/api/recipes.ipynb #d33e73bb
 def choose(
     given: Mapping[str, Any],
     data: Any,
@@ -195,8 +201,8 @@ def choose(
     batch_size = settle("batch_size", _batch_size(guide, n_rows, classes))
     settle("epochs", _epochs(guide, n_rows, batch_size, given["max_seconds"] is not None))
     for name, recipe in {
-        **_update_choices(guide, data.shape, chosen),
         **dict.fromkeys(_OFF_BY_DEFAULT),
+        **_update_choices(guide, data.shape, chosen),
     }.items():
         settle(name, recipe)
     if given["sparsity_target"] is None:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RBM', 'load']
 
-# %% ../../nbs/api/rbm.ipynb #dc1c81cd
+# %% ../../nbs/api/rbm.ipynb #a5f9f896
 import os
 from collections.abc import Callable
 from copy import copy
@@ -13,149 +13,27 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
+from ._fitted import _count, _Fitted, _seed
 from sklearn.utils.validation import check_is_fitted
 
 from ._assembly import assemble, first_model
-from ._inputs import by_blocks, check_binary, check_rows, class_codes
+from ._inputs import check_rows, class_codes
 from ._likelihood import Normalizer
 from ._recipes import SCHEDULED, check_settings, choose, is_auto, needs_end
 from ._settings_as_json import decode, encode
 from ._views import default_panels, estimator_lab, picture_shape, summary
 from ..base._files import read_archive, write_archive
-from ..base.arrays import Array, Device, Random, get_device, namespace, to_numpy
+from ..base.arrays import Array, Device, get_device, to_numpy
 from ..base.monitor import _warn_interrupted, watch
 from ..base.run import Run, _columns
-from ..beyond.annealing import Estimate
-from ..guide.contrastive_divergence import GradientEstimator, Model, free_energy, gibbs
+from ..guide.contrastive_divergence import GradientEstimator, Model
 from ..guide.initial_values import base_rate_bias
 from ..guide.introduction import Choice
 from ..guide.learning_rate import Schedule
-from ..guide.monitoring_progress import reconstruct
 
-# %% ../../nbs/api/rbm.ipynb #6659987f
-def _seed(random_state: Any) -> int:
-    return int(check_random_state(random_state).randint(2**31 - 1))
-
-
-def _count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
-    return int(value)
-
-
+# %% ../../nbs/api/rbm.ipynb #d299ab49
 def _values(settings: dict[str, Choice]) -> dict[str, Any]:
     return {name: choice.value for name, choice in settings.items()}
-
-# %% ../../nbs/api/rbm.ipynb #72cba083
-class _Fitted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    device: str
-    weights_: Array
-    visible_bias_: Array
-    hidden_bias_: Array
-    _normalizer: Normalizer
-
-    def transform(self, X: Any) -> Array:
-        """The hidden units' probabilities for each row: (cases, hidden), float32."""
-        return self._apply(X, lambda model, rows: model.hidden.mean(model.hidden_input(rows)))
-
-    def reconstruct(self, X: Any) -> Any:
-        """The visible probabilities given the hidden ones: float32, in the shape and form of X."""
-        means = self._apply(X, reconstruct)
-        return type(X)(means, index=X.index, columns=X.columns) if hasattr(X, "iloc") else means
-
-    def free_energy(self, X: Any) -> Array:
-        """F(v) for each row: (cases,), float64, in nats. Lower is more probable."""
-        return self._apply(X, free_energy)
-
-    def sample(
-        self,
-        n: int,
-        *,
-        start: Any = None,
-        steps: int | str = "auto",
-        means: bool = False,
-        random_state: Any = None,
-    ) -> Array:
-        """The last states of `n` Gibbs chains: (n, visible), float32.
-
-        The chains take `steps` steps (1,000 if "auto") from the rows of `start`, one row or `n`,
-        or else from the training data's base rates. `means` gives the last step's probabilities.
-        """
-        model, device = self._model()
-        n, steps = _count("n", n), 1000 if is_auto(steps) else _count("steps", steps)
-        random = Random(_seed(random_state), device)
-        if start is None:
-            base = self._normalizer.base_bias
-            bias = model.visible_bias if base is None else device.put(base)
-            visible = model.visible.sample(device.xp.tile(bias, (n, 1)), random)
-        else:
-            visible = device.put(check_rows(self, start, name="start"))
-            if len(visible) not in (1, n):
-                raise ValueError(f"start must have 1 row or n={n}, not {len(visible)}.")
-            visible = device.xp.tile(visible, (n // len(visible), 1))
-        visible = gibbs(model, visible, steps - 1, random)
-        last = reconstruct(model, visible, random) if means else gibbs(model, visible, 1, random)
-        return to_numpy(last) if namespace(start) is np else last
-
-    def log_partition(
-        self, *, method: str = "auto", temperatures: int = 10_000, chains: int = 100
-    ) -> Estimate:
-        """log Z in nats. The arguments are those of `log_likelihood`.
-
-        With no data, reverse annealing starts from Gibbs samples, which is a weaker check.
-        """
-        return self._normalizer.estimate(self._model()[0], None, method, temperatures, chains)
-
-    def log_likelihood(
-        self, X: Any, *, method: str = "auto", temperatures: int = 10_000, chains: int = 100
-    ) -> Estimate:
-        """The mean of log p(v) over rows of 0 and 1, in nats per case, with its interval.
-
-        `method` "auto" is "exact" if a layer has at most 20 units, and otherwise "ais": `chains`
-        chains annealed forwards through `temperatures` steps, and half as many in reverse. The
-        interval covers both and their sampling error. It is about log Z, not the choice of rows.
-        """
-        top = float(self._unnormalized(X).mean())
-        z = self._normalizer.estimate(
-            self._model()[0], check_rows(self, X), method, temperatures, chains
-        )
-        return Estimate(top - z.value, top - z.high, top - z.low, z.method)
-
-    def score_samples(self, X: Any) -> Array:
-        """log p(v) for each row of 0 and 1: (cases,), float64, in nats.
-
-        One estimate of log Z is reused until the parameters change.
-        """
-        return self._unnormalized(X) - self._normalizer.value(self._model()[0], check_rows(self, X))
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`. `y` is ignored."""
-        return float(self.score_samples(X).mean())
-
-    def _unnormalized(self, X: Any) -> Array:
-        return self._apply(X, lambda model, rows: -free_energy(model, check_binary(rows)))
-
-    def _model(self) -> tuple[Model, Device]:
-        check_is_fitted(self, "weights_")
-        device = get_device(self.device)
-        arrays = self.weights_, self.visible_bias_, self.hidden_bias_
-        return Model(*(device.put(array) for array in arrays)), device
-
-    def _apply(self, X: Any, function: Callable[[Model, Array], Array]) -> Array:
-        model, device = self._model()
-        return by_blocks(check_rows(self, X), device, lambda rows: function(model, rows))
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.hidden_bias_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
-        tags.transformer_tags.preserves_dtype = ["float32"]
-        return tags
 
 # %% ../../nbs/api/rbm.ipynb #750b2181
 class RBM(_Fitted):

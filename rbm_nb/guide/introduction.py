@@ -53,7 +53,7 @@ _METHOD: _Rule = (
 )
 _UNITS: _Rule = '"binary"', lambda x: x == "binary"
 
-# %% ../../nbs/guide/01_introduction.ipynb #20a758f0
+# %% ../../nbs/guide/01_introduction.ipynb #25406667
 _TABLE: list[tuple[str, str, int | None, str, _Rule]] = [
     ("method", "What is sampled, and where do chains start?", 3, "CD, or PCD (§14)", _METHOD),
     ("batch_size", "How many cases go into one update?", 4, "10 to 100", _COUNT),
@@ -67,7 +67,7 @@ _TABLE: list[tuple[str, str, int | None, str, _Rule]] = [
     ("l1_decay", "What does a weight's size cost?", 10, "0", _SIZE),
     ("max_norm", "How long may a unit's weight vector be?", 10, "no limit", _POSITIVE),
     ("sparsity_target", "How often should a hidden unit be on?", 11, "0.01 to 0.1", _CHANCE),
-    ("sparsity_cost", "How firmly is that enforced?", 11, "0.01 to 1", _SIZE),
+    ("sparsity_cost", "How firmly is that enforced?", 11, "0.1 to 10", _SIZE),
     ("n_hidden", "How many hidden units?", 12, "a parameter per ten bits of data", _COUNT),
     ("visible", "What type of unit suits the data?", 13, "binary, for data in [0, 1]", _UNITS),
     ("gibbs_steps", "How far does a chain run for one update?", 14, "1 to 25", _COUNT),
