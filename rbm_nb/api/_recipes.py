@@ -78,7 +78,7 @@ def needs_end(setting: Any) -> bool:
     inner = isinstance(setting, HalveWhileUnstable) and needs_end(setting.value)
     return inner or isinstance(setting, LinearDecay)
 
-# %% ../../nbs/api/recipes.ipynb #de67aa30
+# %% ../../nbs/api/recipes.ipynb #9d0c693b
 def _auto_rate(n_visible: int, chosen: Mapping[str, Choice]) -> tuple[Any, str]:
     """A rate to suit the other choices. Momentum calls for less, as do noisy batches."""
     momentum, batch_size = chosen["momentum"].value, chosen["batch_size"].value
@@ -114,7 +114,7 @@ def _update_choices(
     shared["initial_scale"] = 0.01, "small, so that no unit starts saturated"
     shared |= {"weight_decay": (1e-4, "the first try"), "centering": (False, "not in the guide")}
     steered = LinearDecay(HalveWhileUnstable(SteeredRate(1e-3)), hold=0.8)
-    why = "updates a thousandth of the weights; halved while unstable (§9); cut at the end"
+    why = "moves of 0.001 × the weights' size (at least 0.1); halved if unstable; cut at the end"
     switch = MomentumSwitch(0.5, 0.9), "raised when the steep fall in error is over"
     return {**shared, "learning_rate": (steered, why), "momentum": switch}
 
@@ -171,7 +171,7 @@ def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
         else:
             chosen["method"] = Choice(ContrastiveDivergence(steps), "both layers sampled", 3)
 
-# %% ../../nbs/api/recipes.ipynb #d33e73bb
+# %% ../../nbs/api/recipes.ipynb #2172f882
 def choose(
     given: Mapping[str, Any],
     data: Any,
@@ -200,23 +200,15 @@ def choose(
     n_hidden = settle("n_hidden", lambda: _hidden_units(data))
     batch_size = settle("batch_size", _batch_size(guide, n_rows, classes))
     settle("epochs", _epochs(guide, n_rows, batch_size, given["max_seconds"] is not None))
-    for name, recipe in {
-        **dict.fromkeys(_OFF_BY_DEFAULT),
-        **_update_choices(guide, data.shape, chosen),
-    }.items():
+    settle("n_chains", (batch_size, "as many as the batch"))
+    for name in _OFF_BY_DEFAULT:
+        settle(name, None)
+    for name, recipe in _update_choices(guide, data.shape, chosen).items():
         settle(name, recipe)
     if given["sparsity_target"] is None:
         del chosen["sparsity_cost"]
-    chosen["initial_hidden_bias"] = earlier.get("initial_hidden_bias") or _hidden_bias(
-        given, n_hidden
-    )
-
-    if is_auto(given["n_chains"]):
-        chosen["n_chains"] = Choice(
-            batch_size, "as many as the batch", SETTINGS["n_chains"].section
-        )
-    else:
-        settle("n_chains", None)
+    bias = earlier.get("initial_hidden_bias") or _hidden_bias(given, n_hidden)
+    chosen["initial_hidden_bias"] = bias
     _settle_method(given, chosen)
 
     earlier = {}  # this one follows the validation data, so it is worked out afresh each time
