@@ -53,7 +53,8 @@ def test_a_chapter_has_figures_a_lab_and_folded_checkers(path):
     saved = json.loads(path.read_text(encoding="utf-8"))["cells"]
     figures = [o for c in saved for o in c.get("outputs", []) if "image/png" in o.get("data", {})]
     assert len(figures) >= 3 and sources(path, "lab")
-    for (role, _), cell in zip(cells(path), saved, strict=True):
+    for (role, source), cell in zip(cells(path), saved, strict=True):
+        assert not re.search(r"^show\(", source, re.MULTILINE) or cell["outputs"], source
         assert role != "checker" or cell["metadata"]["jupyter"]["source_hidden"]
 
 

@@ -1,5 +1,7 @@
 """Plain pytest for a machine with a GPU and no Jupyter: pytest tests/test_gpu.py"""
 
+import gc
+
 import numpy as np
 import oracles
 import pytest
@@ -133,3 +135,20 @@ def test_divergence_is_caught_under_replay(rows):
     with pytest.warns(DivergenceWarning):
         rbm = RBM(2, learning_rate=1e3, epochs=30, device="gpu").fit(rows)
     assert np.isfinite(rbm.weights_).all()
+
+
+def test_annealing_with_a_wide_layer(rows):
+    rbm = RBM.from_parameters(**oracles.random_model(12, 200, scale=0.1).parameters, device="gpu")
+    exact = rbm.log_partition().value
+    assert rbm.log_partition(method="ais", temperatures=2000).value == pytest.approx(
+        exact, abs=0.05
+    )
+
+
+def test_dead_graphs_give_their_memory_back():
+    data, rbm, free = datasets.mnist().test[:500], RBM(500, device="gpu"), []
+    for _ in range(30):
+        rbm.partial_fit(data)
+        gc.collect()
+        free.append(GPU.xp.cuda.runtime.memGetInfo()[0])
+    assert free[5] - free[-1] < 20e6

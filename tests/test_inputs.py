@@ -72,6 +72,7 @@ def spoiled(rows, value):
         (lambda x: sparse.csr_array(spoiled(x, np.inf)), "row 7, column 3"),
         (lambda x: np.ma.masked_equal(spoiled(x, 0.5), 0.5), "row 7, column 3"),
         (lambda x: pd.DataFrame(spoiled(x, np.nan)).astype("Float32"), "row 7, column 3"),
+        (lambda x: np.where(np.isnan(spoiled(x, np.nan)), None, x).tolist(), "row 7, column 3"),
         (lambda x: x[:0], "0 sample"),
         (lambda x: x[0], "Reshape your data"),
         (lambda x: x.reshape(-1, 3, 4), r"reshape\(len\(X\), -1\)"),
@@ -90,6 +91,11 @@ def test_a_wrong_width_is_refused(rows):
     for call in (rbm.transform, rbm.partial_fit, rbm.resume, lambda x: fit(rows, validation=x)):
         with pytest.raises(ValueError, match="5 features.*expecting 12"):
             call(rows[:, :5])
+
+
+def test_validation_that_is_not_rows_is_named(rows):
+    with pytest.raises(ValueError, match="validation must be rows"):
+        fit(rows, validation=0.1)
 
 
 def test_grey_rows_train_but_have_no_probability(rows):

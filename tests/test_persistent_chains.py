@@ -13,7 +13,7 @@ from rbm_nb.base.run import Batch, Run
 from rbm_nb.beyond.centering import center_moves
 from rbm_nb.guide.contrastive_divergence import ExactGradient, Learner, Model, phase_difference
 from rbm_nb.guide.learning_rate import Piecewise
-from rbm_nb.guide.varieties_of_cd import FastPCD, PersistentCD, RisingSteps
+from rbm_nb.guide.varieties_of_cd import FastPCD, PersistentCD
 
 
 @pytest.mark.parametrize("steps", [1, 3])
@@ -44,15 +44,11 @@ def test_fast_weights_follow_their_recurrence_at_any_slow_rate(rows, rate):
 
 def test_the_users_estimator_is_left_alone_and_steps_can_rise(rows):
     method, seen = PersistentCD(n_chains=7), []
-    rising = RisingSteps(Piecewise([1, 4], [5]))
-
-    def callback(run):
-        rising(run)
-        seen.append((run.learner.estimator.steps, run.learner.estimator.chains))
-
-    RBM(3, method=method, epochs=10).fit(rows, callback=callback)
-    assert method.chains is None and (seen[0][0], seen[-1][0]) == (1, 4)
-    assert seen[0][1] is seen[-1][1], "the chains carried on"
+    RBM(3, method=method, epochs=1).fit(rows)
+    rbm = RBM(3, gibbs_steps=Piecewise([1, 4], [5]), epochs=10)
+    rbm.fit(rows, callback=lambda run: seen.append(run.learner.estimator))
+    assert method.chains is None and (seen[0].steps, seen[-1].steps) == (1, 4)
+    assert seen[0].chains is seen[-1].chains and rbm.history_["gibbs_steps"][-1] == 4
 
 
 @given(oracles.models, st.integers(0, 99))

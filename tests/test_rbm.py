@@ -187,7 +187,32 @@ def test_an_interrupted_fit_returns_and_resumes_to_the_same_weights(rows):
     with pytest.raises(ValueError, match="130 rows"):
         rbm.resume(rows[:50])
     assert same_parameters(rbm.resume(rows), quick(epochs=20).fit(rows))
-    assert same_parameters(rbm.resume(rows), quick(epochs=20).fit(rows)), "nothing was left to do"
+    with pytest.warns(UserWarning, match="No update was made"):
+        assert same_parameters(rbm.resume(rows), quick(epochs=20).fit(rows))
+
+
+def test_a_callback_that_raises_loses_no_training(rows):
+    rbm = quick(epochs=20)
+    with pytest.raises(ZeroDivisionError):
+        rbm.fit(rows, callback=lambda run: 1 / (run.steps - 100))
+    assert same_parameters(rbm.resume(rows), quick(epochs=20).fit(rows))
+
+
+def test_resume_follows_changed_settings(rows):
+    def rate(rbm):
+        return rbm.settings_["learning_rate"].value
+
+    assert quick().fit(rows).set_params(epochs=8).resume(rows).history_["epoch"][-1] == 8
+    heavier = quick().fit(rows).set_params(momentum=0.95).resume(rows, 1)
+    assert rate(heavier) == rate(quick(momentum=0.95).fit(rows))
+    assert rate(quick().fit(rows).partial_fit(rows).resume(rows, 1)) == rate(quick().fit(rows))
+
+
+def test_early_stopping_does_not_bring_back_a_model_that_breaks_new_settings(rows):
+    rbm = quick(epochs=100, learning_rate=0.5).fit(rows, validation=rows)
+    assert np.linalg.norm(rbm.weights_, axis=0).max() > 2
+    rbm.set_params(max_norm=0.5).resume(rows, 20, validation=rows)
+    assert np.linalg.norm(rbm.weights_, axis=0).max() < 0.501
 
 
 def test_resuming_a_spent_schedule_starts_a_new_cycle(rows):

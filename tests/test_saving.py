@@ -51,6 +51,9 @@ def test_two_epochs_and_two_more_in_a_new_process_equal_four(rows, tmp_path):
 @settings(max_examples=60)
 @given(combinations, st.booleans(), st.sampled_from([50, 100, 150]))
 def test_any_options_combine_and_survive_a_save(rows, tmp_path_factory, options, labelled, pause):
+    if isinstance(options["method"], str) and labelled:
+        options = {**options, "gibbs_steps": Piecewise([1, 3], [2])}
+
     def fit(**more):
         labels = np.arange(130) % 3 if labelled else None
         return RBM(3, epochs=12, random_state=0, **options).fit(rows, labels, **held_out, **more)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['stream', 'first_model', 'assemble']
 
-# %% ../../nbs/api/assembly.ipynb #351e6fef
+# %% ../../nbs/api/assembly.ipynb #e55a39b7
 import math
 from collections.abc import Callable, Mapping
 from copy import copy
@@ -27,6 +27,7 @@ from ..guide.momentum import Momentum
 from ..guide.monitoring_progress import pseudo_likelihood, reconstruction_error
 from ..guide.overfitting import EarlyStopping, free_energy_gap
 from ..guide.sparsity import Sparsity
+from ..guide.varieties_of_cd import RisingSteps
 from ..guide.weight_decay import L1Decay, L2Decay, NormCap
 
 _HELD_OUT_ROWS = 1000
@@ -75,7 +76,7 @@ def _held_out_score(model: Model, rows: Array) -> Callable[[Model], float]:
     stride = math.ceil(len(rows) * model.weights.size / _SCORE_BUDGET)
     return partial(pseudo_likelihood, visible=rows, stride=stride)
 
-# %% ../../nbs/api/assembly.ipynb #33e969be
+# %% ../../nbs/api/assembly.ipynb #2f055c08
 def assemble(
     model: Model, values: Mapping[str, Any], data: Any, classes: Any, validation: Any, seed: int
 ) -> tuple[Run, EarlyStopping | None]:
@@ -106,6 +107,9 @@ def assemble(
     )
     learner = Learner(model, method, 0.0, stages=stages, seed=stream(seed, "chains"))
     order = stream(seed, "order")
+    schedules: dict[str, Any] = {n: partial(value_now, values[n]) for n in SCHEDULED if values[n]}
+    if callable(steps := values.get("gibbs_steps")):
+        schedules["gibbs_steps"] = RisingSteps(steps)
     run = Run(
         learner,
         data,
@@ -113,7 +117,7 @@ def assemble(
         epochs=values["epochs"],
         max_seconds=values["max_seconds"],
         order=Shuffled(order) if classes is None else Balanced(classes, order),
-        schedules={name: partial(value_now, values[name]) for name in SCHEDULED if values[name]},
+        schedules=schedules,
         readers=readers,
         record_every=record_every,
         callbacks=stopping,

@@ -32,7 +32,7 @@ def _count(name: str, value: Any, least: int = 1) -> int:
         raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     return int(value)
 
-# %% ../../nbs/api/fitted.ipynb #72cba083
+# %% ../../nbs/api/fitted.ipynb #cbad9091
 class _Fitted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     device: str
     weights_: Array
@@ -75,7 +75,8 @@ class _Fitted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             bias = model.visible_bias if base is None else device.put(base)
             visible = model.visible.sample(device.xp.tile(bias, (n, 1)), random)
         else:
-            visible = device.put(check_rows(self, start, name="start"))
+            rows = namespace(start).asarray(start)[None] if np.ndim(start) == 1 else start
+            visible = device.put(check_rows(self, rows, name="start"))
             if len(visible) not in (1, n):
                 raise ValueError(f"start must have 1 row or n={n}, not {len(visible)}.")
             visible = device.xp.tile(visible, (n // len(visible), 1))

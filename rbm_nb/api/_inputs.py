@@ -16,7 +16,7 @@ from sklearn.utils.validation import validate_data
 
 from ..base.arrays import Array, Device, namespace, to_numpy
 
-# %% ../../nbs/api/inputs.ipynb #8a3382d5
+# %% ../../nbs/api/inputs.ipynb #830721ad
 def check_rows(estimator: Any, X: Any, *, reset: bool = False, name: str = "X") -> Any:
     """`X` as a dense, CSR or CuPy matrix in [0, 1]. With `reset`, its columns are recorded."""
     if np.ma.is_masked(X):
@@ -29,7 +29,13 @@ def check_rows(estimator: Any, X: Any, *, reset: bool = False, name: str = "X") 
             f"{name} has shape {X.shape}. Flatten it: {name}.reshape(len({name}), -1)."
         )
     options = {"accept_sparse": "csr", "ensure_all_finite": False, "skip_check_array": on_gpu}
-    X = validate_data(estimator, X, reset=reset, **options)
+    try:
+        X = validate_data(estimator, X, reset=reset, **options)
+    except ValueError as error:
+        if name == "X":
+            raise
+        raise ValueError(f"{name} must be rows like those of the training data: {error}") from error
+    X = X.astype(float) if X.dtype == object else X  # None becomes NaN
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()  # min and max would tidy the caller's matrix in place
     low, high = float(X.min()), float(X.max())

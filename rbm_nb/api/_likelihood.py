@@ -19,7 +19,7 @@ from ..beyond.annealing import Estimate, ais, both_ways, reverse_ais
 from ..guide.contrastive_divergence import MAX_EXACT_UNITS, Model, exact_log_partition, gibbs
 from ..guide.initial_values import base_rate_bias
 
-# %% ../../nbs/api/likelihood.ipynb #45597666
+# %% ../../nbs/api/likelihood.ipynb #f7ed6141
 def _digest(*arrays: Array) -> bytes:
     return b"".join(hashlib.sha256(to_numpy(a).tobytes()).digest() for a in arrays)
 
@@ -63,7 +63,7 @@ class Normalizer:
         base = self.base_bias
         if base is None:
             base = self._once(
-                "base", lambda: model.visible_bias if X is None else base_rate_bias(X)
+                "base", lambda: to_numpy(model.visible_bias) if X is None else base_rate_bias(X)
             )
         options: dict[str, Any] = {"temperatures": temperatures, "progress": True}
         if (effort := (temperatures, chains)) not in self._forward:

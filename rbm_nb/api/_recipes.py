@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SCHEDULED', 'is_auto', 'check_settings', 'needs_end', 'choose']
 
-# %% ../../nbs/api/recipes.ipynb #5cc07911
+# %% ../../nbs/api/recipes.ipynb #7a55bff0
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -24,8 +24,13 @@ from ..guide.varieties_of_cd import FastPCD, PersistentCD
 SCHEDULED = ("learning_rate", "momentum", "weight_decay")
 _OFF_BY_DEFAULT = ("l1_decay", "max_norm", "sparsity_target", "max_seconds")
 _MOST_HIDDEN = 500
+_STEADY = "steady, since partial_fit has no end to decay to"
+_RESTS_ON = {
+    "learning_rate": ("batch_size", "momentum", "centering"),
+    "sparsity_cost": ("sparsity_target",),
+}
 
-# %% ../../nbs/api/recipes.ipynb #d81cf2e4
+# %% ../../nbs/api/recipes.ipynb #29547b22
 def is_auto(value: Any) -> bool:
     """Whether a setting was left to the recipe."""
     return isinstance(value, str) and value == "auto"
@@ -57,7 +62,7 @@ def check_settings(given: Mapping[str, Any]) -> None:
         off = value is None and name in _OFF_BY_DEFAULT and name != "l1_decay"
         if name not in SETTINGS or off or (is_auto(value) and name not in _OFF_BY_DEFAULT):
             continue
-        if name in SCHEDULED:
+        if name in SCHEDULED or (name == "gibbs_steps" and isinstance(value, Piecewise)):
             _check_schedule(name, value)
         else:
             SETTINGS[name].check(value)
@@ -78,7 +83,7 @@ def needs_end(setting: Any) -> bool:
     inner = isinstance(setting, HalveWhileUnstable) and needs_end(setting.value)
     return inner or isinstance(setting, LinearDecay)
 
-# %% ../../nbs/api/recipes.ipynb #9d0c693b
+# %% ../../nbs/api/recipes.ipynb #3474a67d
 def _auto_rate(n_visible: int, chosen: Mapping[str, Choice]) -> tuple[Any, str]:
     """A rate to suit the other choices. Momentum calls for less, as do noisy batches."""
     momentum, batch_size = chosen["momentum"].value, chosen["batch_size"].value
@@ -116,7 +121,7 @@ def _update_choices(
     steered = LinearDecay(HalveWhileUnstable(SteeredRate(1e-3)), hold=0.8)
     why = "moves of 0.001 × the weights' size (at least 0.1); halved if unstable; cut at the end"
     switch = MomentumSwitch(0.5, 0.9), "raised when the steep fall in error is over"
-    return {**shared, "learning_rate": (steered, why), "momentum": switch}
+    return {**shared, "momentum": switch, "learning_rate": (steered, why)}
 
 # %% ../../nbs/api/recipes.ipynb #f5fb1e21
 def _hidden_units(data: Any) -> tuple[int, str]:
@@ -153,10 +158,11 @@ def _epochs(guide: bool, n_rows: int, batch_size: int, timed: bool) -> tuple[int
         return 20 * epochs, "as many as max_seconds allows, up to 20 times the usual"
     return epochs, f"enough for {updates:,} updates, within 1,000 epochs"
 
-# %% ../../nbs/api/recipes.ipynb #5d57e493
+# %% ../../nbs/api/recipes.ipynb #b3e77f94
 def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
     """Build the gradient estimator, and drop the choices that it has no use for."""
     method, steps = _method(given), chosen["gibbs_steps"].value
+    steps = steps.values[0] if isinstance(steps, Piecewise) else steps
     if callable(method):
         del chosen["gibbs_steps"], chosen["n_chains"]
         chosen["method"] = Choice(method, "given", 3)
@@ -171,26 +177,37 @@ def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
         else:
             chosen["method"] = Choice(ContrastiveDivergence(steps), "both layers sampled", 3)
 
-# %% ../../nbs/api/recipes.ipynb #2172f882
+# %% ../../nbs/api/recipes.ipynb #daa822ab
 def choose(
     given: Mapping[str, Any],
     data: Any,
     classes: Any,
     validated: bool,
     earlier: Mapping[str, Choice],
+    endless: bool = False,
 ) -> dict[str, Choice]:
-    """A choice for every setting. An "auto" that was settled `earlier` in this run stays so."""
+    """A choice for every setting. `endless` is for training with no known end.
+
+    An "auto" that was settled `earlier` in this run stays so, unless what it rested on has changed.
+    """
     guide, n_rows = given["recipe"] == "guide", data.shape[0]
     chosen = {"recipe": Choice(given["recipe"], "given" if guide else "the default")}
     if earlier.get("recipe") != chosen["recipe"]:
         earlier = {name: choice for name, choice in earlier.items() if name == "n_hidden"}
+
+    def still_holds(name: str) -> bool:
+        if name not in earlier or (earlier[name].reason == "given" and name != "n_hidden"):
+            return False
+        if name == "learning_rate" and (earlier[name].reason == _STEADY) != endless:
+            return False
+        return all(chosen.get(other) == earlier.get(other) for other in _RESTS_ON.get(name, ()))
 
     def settle(name: str, recipe: Any) -> Any:
         section = SETTINGS[name].section
         if not is_auto(given[name]):
             off = name in _OFF_BY_DEFAULT and not given[name]
             chosen[name] = Choice(given[name], "off" if off else "given", section)
-        elif name in earlier and (earlier[name].reason != "given" or name == "n_hidden"):
+        elif still_holds(name):
             chosen[name] = earlier[name]
         else:
             value, reason = recipe() if callable(recipe) else recipe
@@ -205,6 +222,10 @@ def choose(
         settle(name, None)
     for name, recipe in _update_choices(guide, data.shape, chosen).items():
         settle(name, recipe)
+    if endless and needs_end(rate := chosen["learning_rate"].value):
+        # A rate that never falls has to be quiet enough to end on. A steered one already is.
+        steady = rate.value if callable(rate.value) else rate.value / 5
+        chosen["learning_rate"] = Choice(steady, _STEADY, 7)
     if given["sparsity_target"] is None:
         del chosen["sparsity_cost"]
     bias = earlier.get("initial_hidden_bias") or _hidden_bias(given, n_hidden)

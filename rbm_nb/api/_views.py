@@ -64,7 +64,7 @@ def default_panels(run: Run, shape: tuple[int, int] | None) -> list[Any]:
         panels.insert(1, Curves("Overfitting", ["free_energy_gap"], "nats per case"))
     return panels
 
-# %% ../../nbs/api/views.ipynb #6edd92c1
+# %% ../../nbs/api/views.ipynb #f64192cf
 def estimator_lab(new_run: Callable[[], Run], shape: tuple[int, int] | None) -> Any:
     """A lab on the runs that `new_run` makes, with the rate and the Gibbs steps as controls."""
     from rbm_nb.base.lab import Control, Lab
@@ -80,7 +80,8 @@ def estimator_lab(new_run: Callable[[], Run], shape: tuple[int, int] | None) -> 
 
     rates = ["as set", 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0]
     controls = {"rate": Control("rate", rates, "as set", set_rate)}
-    if isinstance(estimator, ContrastiveDivergence | PersistentCD):
+    fixed_steps = "gibbs_steps" not in first.schedules
+    if fixed_steps and isinstance(estimator, ContrastiveDivergence | PersistentCD):
         options = sorted({1, 3, 10, 25, estimator.steps})
         controls["steps"] = Control("Gibbs steps", options, estimator.steps, set_steps)
 

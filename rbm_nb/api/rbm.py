@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['RBM', 'load']
 
-# %% ../../nbs/api/rbm.ipynb #a5f9f896
+# %% ../../nbs/api/rbm.ipynb #edc7416a
 import os
+import warnings
 from collections.abc import Callable
 from copy import copy
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -29,13 +29,13 @@ from ..base.run import Run, _columns
 from ..guide.contrastive_divergence import GradientEstimator, Model
 from ..guide.initial_values import base_rate_bias
 from ..guide.introduction import Choice
-from ..guide.learning_rate import Schedule
+from ..guide.learning_rate import Piecewise, Schedule
 
 # %% ../../nbs/api/rbm.ipynb #d299ab49
 def _values(settings: dict[str, Choice]) -> dict[str, Any]:
     return {name: choice.value for name, choice in settings.items()}
 
-# %% ../../nbs/api/rbm.ipynb #750b2181
+# %% ../../nbs/api/rbm.ipynb #e48007b3
 class RBM(_Fitted):
     """A Restricted Boltzmann Machine with binary units, for rows of values in [0, 1].
 
@@ -45,7 +45,7 @@ class RBM(_Fitted):
         n_hidden: the number of hidden units.
         recipe: "auto", the best density model that we can train, or "guide", Hinton's recipes.
         method: "cd", "pcd", "fpcd", or a gradient estimator such as `CDVariant(...)`.
-        gibbs_steps, n_chains: Gibbs steps in one update, and how many chains persist in PCD.
+        gibbs_steps, n_chains: Gibbs steps in one update (or a `Piecewise`), and PCD's chains.
         centering: whether to measure activities from their means when learning.
         batch_size, epochs: rows in one update, and passes through the data.
         learning_rate, momentum, weight_decay: each a number or a schedule. The rate multiplies
@@ -75,7 +75,7 @@ class RBM(_Fitted):
         *,
         recipe: str = "auto",
         method: str | GradientEstimator = "auto",
-        gibbs_steps: int | str = "auto",
+        gibbs_steps: int | str | Piecewise = "auto",
         batch_size: int | str = "auto",
         epochs: int | str = "auto",
         learning_rate: float | str | Schedule = "auto",
@@ -121,36 +121,26 @@ class RBM(_Fitted):
         """
         new = copy(self)
         X = new._begin(X, y, validation is not None)
-        new._train(X, validation, monitor, callback)
-        self.__dict__ = new.__dict__
-        return self
+        return self._become(new, new._train(X, validation, monitor, callback))
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """One pass over the chunk X in mini-batches. The first chunk settles each "auto"."""
+        """One pass over the chunk X, which counts as an epoch. The first settles each "auto"."""
         for name in SCHEDULED:
             if needs_end(getattr(self, name)):
                 raise ValueError(f"partial_fit has no end for {name} to decay to. Give a number.")
-        if self.early_stopping and not is_auto(self.early_stopping):
-            raise ValueError("partial_fit has no validation rows, so turn early_stopping off.")
+        for name in ("early_stopping", "max_seconds"):
+            if getattr(self, name) and not is_auto(getattr(self, name)):
+                raise ValueError(f"partial_fit always makes one whole pass, so turn {name} off.")
         new = copy(self)
         if hasattr(self, "weights_"):
             X = check_rows(self, X)
             new._classes = class_codes(y, X.shape[0])
-            new._settle(X, False)
+            new._settle(X, False, endless=True)
         else:
-            X = new._begin(X, y, False)
-        if needs_end((rate := new.settings_["learning_rate"]).value):
-            # A rate that never falls has to be quiet enough to end on. The guide's already is.
-            start, why = rate.value.value, "steady, since partial_fit has no end to decay to"
-            steady = start if callable(start) else start / 5
-            new.settings_["learning_rate"] = replace(rate, value=steady, reason=why)
-        new.settings_["epochs"] = Choice(1, "given")
+            X = new._begin(X, y, False, endless=True)
         if new._place:  # a chunk is not the rest of an earlier epoch
             new._place = {**new._place, "n_rows": 0}
-        new._train(X, None, False, None, more=1)
-        del new.settings_["epochs"]
-        self.__dict__ = new.__dict__
-        return self
+        return self._become(new, new._train(X, None, False, None, more=1))
 
     def resume(
         self,
@@ -177,9 +167,22 @@ class RBM(_Fitted):
         if self._classes is not None and len(self._classes) != X.shape[0]:
             new._classes = None
         new._settle(X, validation is not None)
-        new._train(X, validation, monitor, callback, more=epochs)
-        self.__dict__ = new.__dict__
-        return self
+        if new._place and new.settings_["epochs"] != self.settings_.get("epochs"):
+            new._place = {**new._place, "epochs": float(new.settings_["epochs"].value)}
+        # A model that was best under other settings is no longer a fair rival.
+        altered = any(
+            new.settings_.get(name) != self.settings_.get(name)
+            for name in {*new.settings_, *self.settings_} - {"epochs", "max_seconds", "device"}
+        )
+        error = new._train(X, validation, monitor, callback, epochs, altered)
+        if (
+            new._place
+            and self._place
+            and new._place["steps"] == self._place["steps"]
+            and not new._place["stopped"]
+        ):
+            warnings.warn("No update was made. To go on past the end, give `epochs`.", stacklevel=2)
+        return self._become(new, error)
 
     def lab(self, X: Any) -> Any:
         """A live lab that trains a new model with these settings on X. This RBM is not changed.
@@ -187,7 +190,7 @@ class RBM(_Fitted):
         To keep the result: `RBM.from_parameters(**lab.run.learner.model.parameters)`.
         """
         new = copy(self)
-        X = new._begin(X, None, False)
+        X = new._begin(X, None, True)  # a lab has no early stopping, and must not object to it
         model, device = new._model()
         values = _values(new.settings_)
         return estimator_lab(
@@ -236,13 +239,19 @@ class RBM(_Fitted):
         arrays |= {f"run/{key}": array for key, array in self._snapshot.items()}
         write_archive(path, header, {key: a for key, a in arrays.items() if a is not None})
 
-    def _begin(self, X: Any, y: Any, validated: bool) -> Any:
+    def _become(self, trained: Self, error: Exception | None) -> Self:
+        self.__dict__ = trained.__dict__
+        if error:
+            raise error
+        return self
+
+    def _begin(self, X: Any, y: Any, validated: bool, endless: bool = False) -> Any:
         """Check X and the settings, and become an untrained model for it."""
         X = check_rows(self, X, reset=True)
         self._forget(_seed(self.random_state), base_rate_bias(X))
         self._classes, self.settings_ = class_codes(y, X.shape[0]), {}
         self.__dict__.pop("weights_", None)
-        self._settle(X, validated)
+        self._settle(X, validated, endless)
         self._adopt(first_model(_values(self.settings_), X, self._seed, Device("cpu")))
         return X
 
@@ -253,14 +262,14 @@ class RBM(_Fitted):
         self._classes = None
         self.history_: dict[str, list[float]] = {}
 
-    def _settle(self, X: Any, validated: bool) -> None:
+    def _settle(self, X: Any, validated: bool, endless: bool = False) -> None:
         """Check the settings, and decide each "auto" that is still open."""
         given, device = self.get_params(deep=False), get_device(self.device)
         check_settings(given)
         self._shape()
         self._check_size()
         earlier = self.settings_
-        chosen = choose(given, X, self._classes, validated, earlier)
+        chosen = choose(given, X, self._classes, validated, earlier, endless)
         if self._place and any(chosen[name] != earlier.get(name) for name in SCHEDULED):
             self._place = {**self._place, "memory": {}}  # it belonged to the old schedules
         self.settings_ = {**chosen, "device": Choice(device.name, device.reason)}
@@ -273,9 +282,18 @@ class RBM(_Fitted):
             )
 
     def _train(
-        self, X: Any, validation: Any, monitor: bool, callback: Any, more: int | None = None
-    ) -> None:
-        """Carry on from the present parameters and state: to the run's end, or `more` epochs."""
+        self,
+        X: Any,
+        validation: Any,
+        monitor: bool,
+        callback: Any,
+        more: int | None = None,
+        altered: bool = False,
+    ) -> Exception | None:
+        """Carry on from the present parameters and state: to the run's end, or `more` epochs.
+
+        Returns the callback's exception, if it raised one, for when the results are safe.
+        """
         if validation is not None:
             validation = check_rows(self, validation, name="validation")
         if callback is not None and not callable(callback):
@@ -285,17 +303,25 @@ class RBM(_Fitted):
         run, stopping = assemble(
             model, _values(self.settings_), X, self._classes, validation, self._seed
         )
-        run.callbacks += [callback] if callback else []
+        errors: list[Exception] = []
+
+        def guarded(run: Run) -> None:
+            try:
+                callback(run)
+            except Exception as error:
+                errors.append(error)
+                run.stop(f"The callback raised {error!r}.")
+
+        run.callbacks += [guarded] if callback else []
         if self._place:
-            # Unscheduled dials follow today's settings. Without early stopping, training goes on
-            # from the fitted parameters even if the run had passed them.
-            stale = ("dials/sparsity", "dials/l1", "dials/max") + (() if stopping else ("model/",))
-            kept = {key: a for key, a in self._snapshot.items() if not key.startswith(stale)}
-            run.restore(self._place, kept)
+            run.restore(self._place, self._state_to_keep(stopping is not None and not altered))
         if more:
             run.extend(more)
         run.stopped = None
         try:
+            if stopping and altered:  # after one update, even a new constraint holds
+                stopping.start(run.advance(steps=1).learner)
+                run.memory.pop("waited", None)
             if monitor:
                 watch(run, lambda: default_panels(run, self._shape()))
             else:
@@ -309,6 +335,22 @@ class RBM(_Fitted):
         self._snapshot = {key: to_numpy(snapshot[key]) for key in keep}
         self._adopt(best)
         self.history_ = run.history
+        return errors[0] if errors else None
+
+    def _state_to_keep(self, same_contest: bool) -> dict[str, Array]:
+        """The part of the run's state that still applies.
+
+        Unscheduled dials follow today's settings. Training goes on from the fitted parameters,
+        unless the same early stopping continues and nobody has edited them.
+        """
+        stale: tuple[str, ...] = ("dials/sparsity", "dials/l1", "dials/max")
+        edited = "model/weights" in self._snapshot and not all(
+            np.array_equal(getattr(self, f"{name}_"), self._snapshot[f"memory/best_{name}"])
+            for name in _PARAMETERS
+        )
+        if edited or not same_contest:
+            stale += ("model/", "memory/best_")
+        return {key: array for key, array in self._snapshot.items() if not key.startswith(stale)}
 
     def _adopt(self, model: Model) -> None:
         self.weights_, self.visible_bias_, self.hidden_bias_ = map(

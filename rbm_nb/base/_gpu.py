@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['kernel', 'matmul', 'problem', 'Graph']
 
-# %% ../../nbs/base/gpu.ipynb #b1e0e972
+# %% ../../nbs/base/gpu.ipynb #c8bbecd4
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -64,13 +65,18 @@ def _layout(matrix: Any) -> tuple[Any, int, int]:
         return matrix, 1, matrix.shape[0]
     return matrix if matrix.flags.c_contiguous else matrix.copy("C"), 0, matrix.shape[1]
 
-# %% ../../nbs/base/gpu.ipynb #a0684b24
+# %% ../../nbs/base/gpu.ipynb #b93998e3
 def matmul(a: Any, b: Any, out: Any = None) -> Any:
     """`a @ b`, into `out` if given. It can be recorded if all are float32 matrices."""
     import cupy
     from nvmath.bindings import cublas
 
     if not (a.ndim == b.ndim == 2 and a.dtype == b.dtype == np.float32 and a.size and b.size):
+        if cupy.cuda.get_current_stream().is_capturing():
+            raise ValueError(
+                f"Only float32 matrices can be recorded, not {a.dtype} {a.shape} by {b.dtype} "
+                f"{b.shape}. Use model.to(device), or Run(..., capture=False)."
+            )
         return cupy.matmul(a, b, out=out)
     (rows, inner), columns = a.shape, b.shape[1]
     out = cupy.empty((rows, columns), np.float32) if out is None else out
@@ -104,13 +110,16 @@ def problem() -> str | None:
         return f"The GPU got a small sum wrong, so it may be too old for this CUDA. {remedy}"
     return None
 
-# %% ../../nbs/base/gpu.ipynb #de5d817e
+# %% ../../nbs/base/gpu.ipynb #9c982582
 @cache
 def _recording_stream(device: int) -> Any:
     """The default stream cannot be recorded, so each device gets one that can."""
     import cupy
 
     return cupy.cuda.Stream(non_blocking=True)
+
+
+_retired_pools: list[Any] = []
 
 
 class Graph:
@@ -123,7 +132,12 @@ class Graph:
         stream = _recording_stream(device.id)
         _handle(device.id, stream.ptr)  # its workspace must not come from the private pool
         self._pool = cupy.cuda.MemoryPool()
+        # CuPy does not free a dropped pool, and freeing is not allowed during a recording. So a
+        # dead graph's pool waits in a list for the next moment that is known to be safe.
+        weakref.finalize(self, _retired_pools.append, self._pool)
         device.synchronize()
+        while _retired_pools:
+            _retired_pools.pop().free_all_blocks()
         with stream, cupy.cuda.using_allocator(self._pool.malloc):
             step()  # compiles the kernels and fills the pool
             stream.synchronize()

@@ -265,7 +265,7 @@ def _fault(model: Model, probe: Array) -> str | None:
         return "nearly every hidden unit is saturated, whatever the input"
     return None
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #600c1224
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #f594740a
 class Learner:
     """Trains `model` in place. `moves` holds each parameter's latest move, by name."""
 
@@ -284,7 +284,8 @@ class Learner:
         self.device = device_of(model.weights)
         self.random, self.dials = Random(seed, self.device), Dials(self.device)
         self.dials["learning_rate"] = learning_rate
-        self._scratch = {name: self.device.xp.zeros_like(p) for name, p in model.parameters.items()}
+        zeros = self.device.xp.zeros
+        self._scratch = {name: zeros(p.shape, p.dtype) for name, p in model.parameters.items()}
         self.moves = self._scratch  # unless a stage keeps its own
         self.memory: dict[str, Array] = {}
         for stage in self.stages:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RisingSteps', 'PersistentCD', 'FastPCD']
 
-# %% ../../nbs/guide/14_varieties_of_cd.ipynb #5e4fc068
+# %% ../../nbs/guide/14_varieties_of_cd.ipynb #13b994c0
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,21 +14,22 @@ from ..base.arrays import Array, Random
 from ..base.run import Batch, Run
 from .contrastive_divergence import Learner, Model, Phase, Stage, gibbs
 from .introduction import SETTINGS
-from .learning_rate import Piecewise
+from .learning_rate import Piecewise, Schedule
 
-# %% ../../nbs/guide/14_varieties_of_cd.ipynb #cafec409
+# %% ../../nbs/guide/14_varieties_of_cd.ipynb #2c2cce8d
 @dataclass(frozen=True)
-class RisingSteps:
-    """A `Run`'s callback that sets its estimator's Gibbs steps from the schedule `steps`."""
+class RisingSteps(Schedule):
+    """A schedule that makes the run's estimator take as many Gibbs steps as `steps` says."""
 
     steps: Piecewise
 
-    def __call__(self, run: Run) -> None:
-        """Change the steps if it is time to, and mark the change."""
+    def __call__(self, run: Run) -> float:
+        """Change the steps if it is time to, and return them for the history."""
         steps = int(self.steps(run))
         if steps != run.learner.estimator.steps:
             run.learner.estimator = replace(run.learner.estimator, steps=steps)
             run.mark(f"{steps} steps")
+        return steps
 
 # %% ../../nbs/guide/14_varieties_of_cd.ipynb #de680149
 @dataclass
