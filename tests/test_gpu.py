@@ -12,6 +12,7 @@ from rbm_nb import RBM, datasets, load
 from rbm_nb.base.arrays import Device, Random, logistic, matmul, softplus, to_numpy
 from rbm_nb.base.run import DivergenceWarning, Run
 from rbm_nb.beyond.centering import Centering
+from rbm_nb.beyond.tempering import ParallelTempering
 from rbm_nb.guide.collecting_statistics import CDVariant
 from rbm_nb.guide.contrastive_divergence import ContrastiveDivergence, ExactGradient, Learner
 from rbm_nb.guide.initial_values import initial_model
@@ -90,6 +91,7 @@ ESTIMATORS = (
     ExactGradient(),
     PersistentCD(2, 7),
     FastPCD(),
+    ParallelTempering(n_chains=7),
 )
 
 

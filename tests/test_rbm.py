@@ -70,14 +70,23 @@ def test_scores_features_and_samples_match_enumeration():
     joint = np.exp(oracles.log_joint(model))
     assert np.allclose(rbm.transform(states), joint @ oracles.states(3) / joint.sum(1)[:, None])
     for means in (False, True):
-        drawn = rbm.sample(20_000, steps=30, means=means, random_state=0)
+        drawn = rbm.sample(20_000, means=means, random_state=0)
         assert np.allclose(drawn.mean(axis=0), np.exp(log_p) @ states, atol=0.015)
         assert np.isin(drawn, [0, 1]).all() != means
 
 
+def test_samples_get_the_proportions_of_far_apart_modes():
+    rbm = RBM.from_parameters(np.full((20, 1), 8), np.full(20, -4), [-80 + np.log(4)])
+    assert (rbm.sample(4000, random_state=0).mean(axis=1) > 0.5).mean() == pytest.approx(
+        0.8, abs=0.04
+    )
+
+
 def test_sampling_is_fresh_unless_seeded_and_can_start_anywhere(rows):
     rbm = quick().fit(rows)
-    assert not np.array_equal(rbm.sample(50, steps=2), rbm.sample(50, steps=2))
+    assert not np.array_equal(rbm.sample(50), rbm.sample(50))
+    assert np.array_equal(rbm.sample(5, random_state=1), rbm.sample(5, random_state=1))
+    assert rbm.sample(2, start=rows[0]).shape == (2, 12)
     assert np.array_equal(*(rbm.sample(5, start=rows[:1], random_state=1) for _ in range(2)))
     with pytest.raises(ValueError, match="1 row or n=5"):
         rbm.sample(5, start=rows[:3])

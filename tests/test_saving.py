@@ -22,7 +22,14 @@ SAVED = Path(__file__).parent / "saved"
 
 OPTIONS = {
     "recipe": ["auto", "guide"],
-    "method": ["auto", "cd", "fpcd", CDVariant(2, sample_positive=True), ExactGradient()],
+    "method": [
+        "auto",
+        "cd",
+        "fpcd",
+        "tempering",
+        CDVariant(2, sample_positive=True),
+        ExactGradient(),
+    ],
     "learning_rate": ["auto", 0.05, SteeredRate(), HalveWhileUnstable(Piecewise([0.1, 0.02], [3]))],
     "momentum": [0, 0.9, MomentumSwitch()],
     "weight_decay": [0, 1e-3, LinearDecay(0.01, hold=0.5)],

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/fitted.ipynb #dc1c81cd
+# %% ../../nbs/api/fitted.ipynb #e781b508
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +19,7 @@ from ._likelihood import Normalizer
 from ._recipes import is_auto
 from ..base.arrays import Array, Device, Random, get_device, namespace, to_numpy
 from ..beyond.annealing import Estimate
+from ..beyond.tempering import tempered_samples
 from ..guide.contrastive_divergence import Model, free_energy, gibbs
 from ..guide.monitoring_progress import reconstruct
 
@@ -32,7 +33,7 @@ def _count(name: str, value: Any, least: int = 1) -> int:
         raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     return int(value)
 
-# %% ../../nbs/api/fitted.ipynb #cbad9091
+# %% ../../nbs/api/fitted.ipynb #1b9be4c7
 class _Fitted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     device: str
     weights_: Array
@@ -62,25 +63,25 @@ class _Fitted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         means: bool = False,
         random_state: Any = None,
     ) -> Array:
-        """The last states of `n` Gibbs chains: (n, visible), float32.
+        """`n` fresh cases: (n, visible), float32. `means` gives the last step's probabilities.
 
-        The chains take `steps` steps (1,000 if "auto") from the rows of `start`, one row or `n`,
-        or else from the training data's base rates. `means` gives the last step's probabilities.
+        They come from tempered chains, run until they mix or for `steps` steps, with a warning if
+        they did not mix. Given `start`, one row or `n`, they are instead the ends of plain Gibbs
+        chains from there, `steps` long (1,000 if "auto").
         """
         model, device = self._model()
-        n, steps = _count("n", n), 1000 if is_auto(steps) else _count("steps", steps)
-        random = Random(_seed(random_state), device)
+        n, seed = _count("n", n), _seed(random_state)
+        length = None if is_auto(steps) else _count("steps", steps)
         if start is None:
             base = self._normalizer.base_bias
-            bias = model.visible_bias if base is None else device.put(base)
-            visible = model.visible.sample(device.xp.tile(bias, (n, 1)), random)
-        else:
-            rows = namespace(start).asarray(start)[None] if np.ndim(start) == 1 else start
-            visible = device.put(check_rows(self, rows, name="start"))
-            if len(visible) not in (1, n):
-                raise ValueError(f"start must have 1 row or n={n}, not {len(visible)}.")
-            visible = device.xp.tile(visible, (n // len(visible), 1))
-        visible = gibbs(model, visible, steps - 1, random)
+            base = model.visible_bias if base is None else base
+            return to_numpy(tempered_samples(model, base, n, steps=length, seed=seed, means=means))
+        rows = namespace(start).asarray(start)[None] if np.ndim(start) == 1 else start
+        visible, random = device.put(check_rows(self, rows, name="start")), Random(seed, device)
+        if len(visible) not in (1, n):
+            raise ValueError(f"start must have 1 row or n={n}, not {len(visible)}.")
+        visible = device.xp.tile(visible, (n // len(visible), 1))
+        visible = gibbs(model, visible, (length or 1000) - 1, random)
         last = reconstruct(model, visible, random) if means else gibbs(model, visible, 1, random)
         return to_numpy(last) if namespace(start) is np else last
 

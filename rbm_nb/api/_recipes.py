@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['SCHEDULED', 'is_auto', 'check_settings', 'needs_end', 'choose']
 
-# %% ../../nbs/api/recipes.ipynb #7a55bff0
+# %% ../../nbs/api/recipes.ipynb #1d86acf7
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from ..beyond.tempering import ParallelTempering
 from ..guide.collecting_statistics import guide_statistics
 from ..guide.contrastive_divergence import ContrastiveDivergence
 from ..guide.hidden_units import bits_per_case, hidden_units_for
@@ -23,6 +24,7 @@ from ..guide.varieties_of_cd import FastPCD, PersistentCD
 
 SCHEDULED = ("learning_rate", "momentum", "weight_decay")
 _OFF_BY_DEFAULT = ("l1_decay", "max_norm", "sparsity_target", "max_seconds")
+_PERSISTENT: dict[str, Any] = {"pcd": PersistentCD, "fpcd": FastPCD, "tempering": ParallelTempering}
 _MOST_HIDDEN = 500
 _STEADY = "steady, since partial_fit has no end to decay to"
 _RESTS_ON = {
@@ -158,16 +160,16 @@ def _epochs(guide: bool, n_rows: int, batch_size: int, timed: bool) -> tuple[int
         return 20 * epochs, "as many as max_seconds allows, up to 20 times the usual"
     return epochs, f"enough for {updates:,} updates, within 1,000 epochs"
 
-# %% ../../nbs/api/recipes.ipynb #b3e77f94
+# %% ../../nbs/api/recipes.ipynb #6f8eb86d
 def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
     """Build the gradient estimator, and drop the choices that it has no use for."""
     method, steps = _method(given), chosen["gibbs_steps"].value
-    steps = steps.values[0] if isinstance(steps, Piecewise) else steps
+    steps = int(steps.values[0]) if isinstance(steps, Piecewise) else steps
     if callable(method):
         del chosen["gibbs_steps"], chosen["n_chains"]
         chosen["method"] = Choice(method, "given", 3)
     elif method != "cd":
-        estimator = (FastPCD if method == "fpcd" else PersistentCD)(steps, chosen["n_chains"].value)
+        estimator = _PERSISTENT[method](steps, chosen["n_chains"].value)
         why = "the better density model" if is_auto(given["method"]) else "given"
         chosen["method"] = Choice(estimator, why, 14)
     else:

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['encode', 'decode']
 
-# %% ../../nbs/api/settings_as_json.ipynb #c2fff970
+# %% ../../nbs/api/settings_as_json.ipynb #74a9db31
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
+from ..beyond.tempering import ParallelTempering
 from ..guide.collecting_statistics import CDVariant
 from ..guide.contrastive_divergence import ContrastiveDivergence, ExactGradient
 from ..guide.introduction import Choice
@@ -18,7 +19,14 @@ from ..guide.learning_rate import LinearDecay, Piecewise, SteeredRate
 from ..guide.momentum import HalveWhileUnstable, MomentumSwitch
 from ..guide.varieties_of_cd import FastPCD, PersistentCD
 
-_ESTIMATORS = ContrastiveDivergence, CDVariant, ExactGradient, PersistentCD, FastPCD
+_ESTIMATORS = (
+    ContrastiveDivergence,
+    CDVariant,
+    ExactGradient,
+    PersistentCD,
+    FastPCD,
+    ParallelTempering,
+)
 _SCHEDULES = LinearDecay, Piecewise, SteeredRate, HalveWhileUnstable, MomentumSwitch
 _TYPES: dict[str, Any] = {kind.__name__: kind for kind in (Choice, *_ESTIMATORS, *_SCHEDULES)}
 

@@ -13,10 +13,10 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from ._fitted import _count, _Fitted, _seed
 from sklearn.utils.validation import check_is_fitted
 
 from ._assembly import assemble, first_model
+from ._fitted import _count, _Fitted, _seed
 from ._inputs import check_rows, class_codes
 from ._likelihood import Normalizer
 from ._recipes import SCHEDULED, check_settings, choose, is_auto, needs_end
@@ -35,7 +35,7 @@ from ..guide.learning_rate import Piecewise, Schedule
 def _values(settings: dict[str, Choice]) -> dict[str, Any]:
     return {name: choice.value for name, choice in settings.items()}
 
-# %% ../../nbs/api/rbm.ipynb #e48007b3
+# %% ../../nbs/api/rbm.ipynb #c3778fa3
 class RBM(_Fitted):
     """A Restricted Boltzmann Machine with binary units, for rows of values in [0, 1].
 
@@ -44,7 +44,7 @@ class RBM(_Fitted):
     Args:
         n_hidden: the number of hidden units.
         recipe: "auto", the best density model that we can train, or "guide", Hinton's recipes.
-        method: "cd", "pcd", "fpcd", or a gradient estimator such as `CDVariant(...)`.
+        method: "cd", "pcd", "fpcd", "tempering", or an estimator such as `CDVariant(...)`.
         gibbs_steps, n_chains: Gibbs steps in one update (or a `Piecewise`), and PCD's chains.
         centering: whether to measure activities from their means when learning.
         batch_size, epochs: rows in one update, and passes through the data.

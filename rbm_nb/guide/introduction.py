@@ -32,7 +32,7 @@ class Setting:
                 f"{self.name} must be {self.allowed}, not {value!r}. Usual: {self.usual}{where}."
             )
 
-# %% ../../nbs/guide/01_introduction.ipynb #805d625d
+# %% ../../nbs/guide/01_introduction.ipynb #8caa8994
 def _number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
@@ -48,8 +48,8 @@ _FRACTION: _Rule = "at least 0 and below 1", lambda x: _number(x) and 0 <= x < 1
 _CHANCE: _Rule = "above 0 and below 1", lambda x: _number(x) and 0 < x < 1
 _FLAG: _Rule = "True or False", lambda x: x in (True, False)
 _METHOD: _Rule = (
-    '"cd", "pcd", "fpcd" or a gradient estimator',
-    lambda x: x in ("cd", "pcd", "fpcd") or (callable(x) and not isinstance(x, type)),
+    '"cd", "pcd", "fpcd", "tempering" or a gradient estimator',
+    lambda x: x in ("cd", "pcd", "fpcd", "tempering") or (callable(x) and not isinstance(x, type)),
 )
 _UNITS: _Rule = '"binary"', lambda x: x == "binary"
 
