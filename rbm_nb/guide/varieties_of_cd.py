@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['RisingSteps', 'PersistentCD', 'FastPCD']
 
-# %% ../../nbs/guide/14_varieties_of_cd.ipynb #13b994c0
+# %% ../../nbs/guide/14_varieties_of_cd.ipynb #a7349d44
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..base.arrays import Array, Random
+from ..base.arrays import Array, Random, namespace
 from ..base.run import Batch, Run
 from .contrastive_divergence import Learner, Model, Phase, Stage, gibbs
 from .introduction import SETTINGS
@@ -31,7 +31,7 @@ class RisingSteps(Schedule):
             run.mark(f"{steps} steps")
         return steps
 
-# %% ../../nbs/guide/14_varieties_of_cd.ipynb #de680149
+# %% ../../nbs/guide/14_varieties_of_cd.ipynb #fcc337c1
 @dataclass
 class PersistentCD(Stage):
     """PCD: `n_chains` standing chains, advanced `steps` Gibbs steps in each update.
@@ -55,18 +55,17 @@ class PersistentCD(Stage):
 
     def __call__(self, model: Model, batch: Batch, random: Random) -> tuple[Phase, Phase]:
         """The positive and the negative phase."""
-        positive = Phase(batch.values, model.hidden.mean(model.hidden_input(batch.values)))
-        return positive, self._advance(model, random)
-
-    def _advance(self, model: Model, random: Random) -> Phase:
-        visible = model.visible.sample(model.visible_input(self.chains), random)
-        visible = gibbs(model, visible, self.steps - 1, random)
-        total_input = model.hidden_input(visible)
+        particles = model.visible.sample(model.visible_input(self.chains), random)
+        particles, n = gibbs(model, particles, self.steps - 1, random), len(batch.values)
+        # One product serves the data and the particles, which is faster than two.
+        total_input = model.hidden_input(
+            namespace(particles).concatenate([batch.values, particles])
+        )
         mean = model.hidden.mean(total_input)
-        self.chains[...] = model.hidden.sample(total_input, random, mean)
-        return Phase(visible, mean)
+        self.chains[...] = model.hidden.sample(total_input[n:], random, mean[n:])
+        return Phase(batch.values, mean[:n]), Phase(particles, mean[n:])
 
-# %% ../../nbs/guide/14_varieties_of_cd.ipynb #5c369097
+# %% ../../nbs/guide/14_varieties_of_cd.ipynb #9c48b013
 @dataclass
 class FastPCD(PersistentCD):
     """PCD whose chains also feel `fast` parameters, which learn at `fast_rate` and soon fade.
@@ -102,6 +101,8 @@ class FastPCD(PersistentCD):
             fast *= self.fast_decay
             fast += self.fast_rate / rate * moves[name]
 
-    def _advance(self, model: Model, random: Random) -> Phase:
+    def __call__(self, model: Model, batch: Batch, random: Random) -> tuple[Phase, Phase]:
+        """The positive phase under the model, and the negative under it and the fast parameters."""
         both = {name: slow + self.fast[name] for name, slow in model.parameters.items()}
-        return super()._advance(replace(model, **both), random)
+        _, negative = super().__call__(replace(model, **both), Batch(batch.values[:0]), random)
+        return Phase(batch.values, model.hidden.mean(model.hidden_input(batch.values))), negative
