@@ -70,7 +70,8 @@ class Notebook:
 
     def finish(self):
         self.js("await window.running;")
-        assert self.page.locator(".jp-OutputArea .ansi-red-fg").all_inner_texts() == []
+        errors = self.page.locator(".jp-OutputArea:has(.ansi-red-fg)").all_inner_texts()
+        assert not errors, errors
 
     def kernel(self, expression):
         """The repr of `expression` in the kernel."""
