@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-# %% ../../nbs/base/gpu.ipynb #14b5f3ee
+# %% ../../nbs/base/gpu.ipynb #05987540
 _PREAMBLE = """
 __device__ unsigned long long mix(unsigned long long z) {
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL;
@@ -30,6 +30,7 @@ __device__ float draw(unsigned long long key, unsigned long long count, unsigned
 _KERNELS = {
     "logistic": ("T x", "T y", "y = 1 / (1 + exp(-x))"),
     "softplus": ("T x", "T y", "y = (x > 0 ? x : (T)0) + log1p(exp(-fabs(x)))"),
+    "normal_cdf": ("T x", "T y", "y = normcdf(x)"),
     "log_factorial": ("T x", "T y", "y = lgamma(x + 1)"),
     "uniform": ("uint64 key, uint64 count", "float32 y", "y = draw(key, count, i)"),
     "bernoulli": ("T p, uint64 key, uint64 count", "T y", "y = draw(key, count, i) < p ? 1 : 0"),

@@ -37,7 +37,7 @@ class _Unsampled:
     def base_energy(self, states: Array) -> Array:
         return self.unit.base_energy(states)
 
-# %% ../../nbs/guide/03_collecting_statistics.ipynb #d124fc04
+# %% ../../nbs/guide/03_collecting_statistics.ipynb #80b5b6eb
 @dataclass(frozen=True, kw_only=True)
 class CDVariant(ContrastiveDivergence):
     """CD-n with each choice of §3 open. True uses sampled states, and False probabilities.
@@ -68,7 +68,7 @@ class CDVariant(ContrastiveDivergence):
         if self.sample_last_hidden:
             last = model.hidden.sample(model.hidden_input(negative.visible), random)
             negative = Phase(negative.visible, last)
-        return positive, negative
+        return positive, replace(negative, visible_means=not self.sample_visible)
 
 # %% ../../nbs/guide/03_collecting_statistics.ipynb #26e174bb
 def guide_statistics(steps: int = 1) -> CDVariant:

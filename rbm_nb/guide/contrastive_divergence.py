@@ -4,13 +4,13 @@
 
 # %% auto #0
 __all__ = ['MAX_EXACT_UNITS', 'GradientEstimator', 'Binary', 'Unit', 'Model', 'energy', 'free_energy', 'binary_states',
-           'exact_log_partition', 'exact_log_likelihood', 'gibbs', 'Phase', 'phase_difference', 'ExactGradient',
-           'negative_phase', 'ContrastiveDivergence', 'Stage', 'Learner']
+           'count_states', 'list_states', 'exact_log_partition', 'exact_log_likelihood', 'gibbs', 'Phase',
+           'phase_difference', 'ExactGradient', 'negative_phase', 'ContrastiveDivergence', 'Stage', 'Learner']
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #6f776e69
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #5c8a02aa
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -59,7 +59,10 @@ class Unit(Protocol):
     def log_partition(self, total_input: Array) -> Array: ...
     def base_energy(self, states: Array) -> Array: ...
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #1699e492
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #8d435ccd
+_ARRAYS = "weights", "visible_bias", "hidden_bias"
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """An RBM: `weights` (visible, hidden), a bias vector for each layer, and their unit types."""
@@ -80,8 +83,16 @@ class Model:
 
     @property
     def parameters(self) -> dict[str, Array]:
-        """The arrays that learning changes, by name."""
-        return {name: getattr(self, name) for name in ("weights", "visible_bias", "hidden_bias")}
+        """The arrays that learning changes, by name. Some visible units (§13) add their own."""
+        own = getattr(self.visible, "parameters", {})
+        return {**{name: getattr(self, name) for name in _ARRAYS}, **own}
+
+    def with_parameters(self, arrays: Mapping[str, Array]) -> "Model":
+        """A model of the same kind that holds these `arrays`, named like `parameters`."""
+        visible: Any = self.visible
+        if hasattr(visible, "parameters"):
+            visible = visible.with_parameters(arrays)
+        return replace(self, visible=visible, **{name: arrays[name] for name in _ARRAYS})
 
     def flipped(self) -> "Model":
         """The same joint distribution, with the two layers' roles swapped."""
@@ -91,9 +102,7 @@ class Model:
 
     def to(self, device: Device) -> "Model":
         """A float32 copy on `device`."""
-        return replace(
-            self, **{k: device.put(array).copy() for k, array in self.parameters.items()}
-        )
+        return self.with_parameters({k: device.put(p).copy() for k, p in self.parameters.items()})
 
 # %% ../../nbs/guide/02_contrastive_divergence.ipynb #6f593e48
 def energy(model: Model, visible: Array, hidden: Array) -> Array:
@@ -109,9 +118,9 @@ def free_energy(model: Model, visible: Array) -> Array:
     summed_out = model.hidden.log_partition(model.hidden_input(visible))
     return model.visible.base_energy(visible) - bias - summed_out
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #61110ce9
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #f6615fc7
 MAX_EXACT_UNITS = 20
-"""The largest layer whose states `exact_log_partition` will list."""
+"""The largest binary layer whose states `exact_log_partition` will list."""
 
 
 def binary_states(n_units: int, numbers: Array = None) -> Array:
@@ -121,25 +130,36 @@ def binary_states(n_units: int, numbers: Array = None) -> Array:
     return ((numbers[:, None] >> xp.arange(n_units)) & 1).astype(np.float32)
 
 
-def _smaller_layer_visible(model: Model, limit: int) -> Model:
-    """`model` or its flip, whichever has fewer visible units. More than `limit` is an error."""
-    n_visible, n_hidden = model.weights.shape
-    if min(n_visible, n_hidden) > limit:
-        raise ValueError(
-            f"An exact answer for a {n_visible} × {n_hidden} model needs a sum of "
-            f"2^{min(n_visible, n_hidden)} terms. One layer must have at most {limit} units."
-        )
-    return model if n_visible <= n_hidden else model.flipped()
+def count_states(unit: Any, n_units: int) -> float:
+    """How many states a layer has, perhaps infinity. One that does not say is taken for binary."""
+    return unit.count_states(n_units) if hasattr(unit, "count_states") else int(2 ** int(n_units))
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #2b91c572
+
+def list_states(unit: Any, n_units: int, numbers: Array) -> Array:
+    """A layer's states with these `numbers`, (count,), as (count, n_units)."""
+    return getattr(unit, "list_states", binary_states)(n_units, numbers)
+
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #ce83e08d
+def _smaller_layer_visible(model: Model, limit: int) -> tuple[Model, int]:
+    """`model` or its flip, whichever has fewer visible states, and that number: 2^limit at most."""
+    n_visible, n_hidden = model.weights.shape
+    visible, hidden = count_states(model.visible, n_visible), count_states(model.hidden, n_hidden)
+    if min(visible, hidden) > 2**limit:
+        raise ValueError(
+            f"An exact answer for this {n_visible} × {n_hidden} model needs too long a sum. One "
+            f"layer must have at most {limit} units if they are binary, or else 2^{limit} states."
+        )
+    return (model, int(visible)) if visible <= hidden else (model.flipped(), int(hidden))
+
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #db1b2534
 def exact_log_partition(model: Model) -> float:
     """log Z in nats, by listing the states of the smaller layer, a block at a time."""
-    model = _smaller_layer_visible(model, MAX_EXACT_UNITS)
+    model, count = _smaller_layer_visible(model, MAX_EXACT_UNITS)
     (n_listed, n_summed), xp = model.weights.shape, namespace(model.weights)
     block = max(1, 2**18 // n_summed)  # rows that keep the temporaries near a megabyte
     total = xp.asarray(-np.inf)
-    for start in range(0, 2**n_listed, block):
-        states = binary_states(n_listed, xp.arange(start, min(start + block, 2**n_listed)))
+    for start in range(0, count, block):
+        states = list_states(model.visible, n_listed, xp.arange(start, min(start + block, count)))
         total = xp.logaddexp(total, logsumexp(-free_energy(model, states)))
     return float(total)
 
@@ -156,14 +176,18 @@ def gibbs(model: Model, visible: Array, steps: int, random: Random) -> Array:
         visible = model.visible.sample(model.visible_input(hidden), random)
     return visible
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #867ea043
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #c4c68f43
 @dataclass(frozen=True)
 class Phase:
-    """Rows to average over: `visible`, `hidden`, and each row's `share` (rows, 1) if unequal."""
+    """Rows to average over: `visible`, `hidden`, and each row's `share` (rows, 1) if unequal.
+
+    `visible_means` says that `visible` holds means given a hidden state, and not drawn states.
+    """
 
     visible: Array
     hidden: Array
     share: Array = None
+    visible_means: bool = False
 
 # %% ../../nbs/guide/02_contrastive_divergence.ipynb #71247afe
 def phase_difference(
@@ -189,7 +213,7 @@ def phase_difference(
     matmul(share.mT, hidden, out=out["hidden_bias"][..., None, :])
     return dict(out)
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #50f02d7c
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #da5ce22d
 GradientEstimator: TypeAlias = Callable[[Model, Batch, Random], tuple[Phase, Phase]]
 
 
@@ -200,14 +224,13 @@ class ExactGradient:
     def __call__(self, model: Model, batch: Batch, random: Random) -> tuple[Phase, Phase]:
         """The positive and the negative phase."""
         positive = Phase(batch.values, model.hidden.mean(model.hidden_input(batch.values)))
-        small = _smaller_layer_visible(model, 14)
-        n_listed, xp = len(small.visible_bias), namespace(model.weights)
-        listed = binary_states(n_listed, xp.arange(2**n_listed))
+        (small, count), xp = _smaller_layer_visible(model, 14), namespace(model.weights)
+        listed = list_states(small.visible, len(small.visible_bias), xp.arange(count))
         other = small.hidden.mean(small.hidden_input(listed))
         log_weight = -free_energy(small, listed)
         share = xp.exp(log_weight - logsumexp(log_weight))[:, None]
         visible, hidden = (listed, other) if small is model else (other, listed)
-        return positive, Phase(visible, hidden, share)
+        return positive, Phase(visible, hidden, share, visible_means=small is not model)
 
 # %% ../../nbs/guide/02_contrastive_divergence.ipynb #94da462f
 def negative_phase(model: Model, hidden: Array, steps: int, random: Random) -> Phase:
@@ -234,12 +257,16 @@ class ContrastiveDivergence:
         hidden = model.hidden.sample(total_input, random, positive.hidden)
         return positive, negative_phase(model, hidden, self.steps, random)
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #98070ab4
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #f0c652df
 class Stage:
     """An addition to the learning step. Override whichever methods you need."""
 
     def start(self, learner: "Learner") -> None:
         """Set up dials, and arrays in `learner.memory`, which is saved with the run."""
+
+    def adjust_batch(self, learner: "Learner", batch: Batch) -> Batch:
+        """The batch to learn from in place of `batch`."""
+        return batch
 
     def adjust_moves(
         self, learner: "Learner", moves: dict[str, Array], positive: Phase, batch: Batch
@@ -265,7 +292,7 @@ def _fault(model: Model, probe: Array) -> str | None:
         return "nearly every hidden unit is saturated, whatever the input"
     return None
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #f594740a
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #3294dc21
 class Learner:
     """Trains `model` in place. `moves` holds each parameter's latest move, by name."""
 
@@ -293,8 +320,12 @@ class Learner:
 
     def step(self, batch: Batch) -> None:
         """One update from one batch."""
+        for stage in self.stages:
+            batch = stage.adjust_batch(self, batch)
         positive, negative = self.estimator(self.model, batch, self.random)
         moves = phase_difference(positive, negative, self.rate(batch), out=self._scratch)
+        if hasattr(self.model.visible, "write_moves"):  # units with parameters of their own
+            self.model.visible.write_moves(moves, positive, negative, self.rate(batch))
         for stage in self.stages:
             stage.adjust_moves(self, moves, positive, batch)
         for name, parameter in self.model.parameters.items():

@@ -38,19 +38,21 @@ def base_rate_bias(data: Any) -> NDArray[np.float64]:
         )
     return np.asarray(logit(rate))
 
-# %% ../../nbs/guide/08_initial_values.ipynb #0d23d0cf
+# %% ../../nbs/guide/08_initial_values.ipynb #bed642f5
 def initial_model(
     data: Any,
     n_hidden: int,
     *,
     scale: float = 0.01,
     hidden_bias: float = 0.0,
+    visible_bias: Array = None,
     seed: int = 0,
     device: Device | None = None,
 ) -> Model:
     """Recipe 8.1 for `data`, (cases, visible): normal weights of deviation `scale`, base rates.
 
-    The model is float32, on `device`, or else where the data is.
+    A `visible_bias`, (visible,), replaces the base rates. The model is float32, on `device`, or
+    else where the data is.
     """
     if not isinstance(n_hidden, int | np.integer) or n_hidden < 1:
         raise ValueError(f"n_hidden must be a whole number, at least 1, not {n_hidden!r}.")
@@ -58,7 +60,7 @@ def initial_model(
         raise ValueError(f"scale must be a finite number, at least 0, not {scale!r}. Usual: 0.01.")
     if not math.isfinite(hidden_bias):
         raise ValueError(f"hidden_bias must be finite, not {hidden_bias!r}. Usual: 0.")
-    visible_bias = base_rate_bias(data)
+    visible_bias = base_rate_bias(data) if visible_bias is None else visible_bias
     weights = np.random.default_rng(seed).normal(0, scale, (len(visible_bias), n_hidden))
     model = Model(weights, visible_bias, np.full(n_hidden, hidden_bias))
     return model.to(device or device_of(data))

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['Schedule', 'value_now', 'Piecewise', 'LinearDecay', 'WeightAverage', 'update_ratio', 'SteeredRate']
 
-# %% ../../nbs/guide/07_learning_rate.ipynb #9cc74b8b
+# %% ../../nbs/guide/07_learning_rate.ipynb #058fa7a7
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..base.arrays import Array
 from ..base.run import Batch, Run
@@ -62,7 +62,7 @@ class LinearDecay(Schedule):
         """The value for the next update."""
         return value_now(self.value, run) * min(1, (1 - run.progress) / (1 - self.hold))
 
-# %% ../../nbs/guide/07_learning_rate.ipynb #0a3b74ce
+# %% ../../nbs/guide/07_learning_rate.ipynb #5eb857d6
 class WeightAverage(Stage):
     """`model` is a running average of the parameters over about `span` recent updates.
 
@@ -77,7 +77,7 @@ class WeightAverage(Stage):
     def start(self, learner: Learner) -> None:
         """Begin the average at the present parameters."""
         average = {name: array.copy() for name, array in learner.model.parameters.items()}
-        self.model: Model = replace(learner.model, **average)
+        self.model: Model = learner.model.with_parameters(average)
         self._count = learner.device.xp.zeros(1, learner.model.weights.dtype)
         kept = {**average, "count": self._count}
         learner.memory.update({f"average_{self.span:g}_{name}": kept[name] for name in kept})

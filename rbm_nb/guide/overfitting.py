@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['free_energy_gap', 'EarlyStopping']
 
-# %% ../../nbs/guide/06_overfitting.ipynb #404011ad
+# %% ../../nbs/guide/06_overfitting.ipynb #fdad026c
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from numbers import Integral
 
 from ..base.arrays import Array
@@ -30,7 +29,7 @@ def free_energy_gap(model: Model, train: Array, validation: Array) -> float:
             )
     return float(free_energy(model, validation).mean() - free_energy(model, train).mean())
 
-# %% ../../nbs/guide/06_overfitting.ipynb #2455bdcb
+# %% ../../nbs/guide/06_overfitting.ipynb #f43c2823
 class _Keeper(Stage):
     """Holds the best model so far, and remembers its score to save computing it again."""
 
@@ -41,7 +40,7 @@ class _Keeper(Stage):
         """Keep the best parameters in the learner's memory, so that they are saved with it."""
         kept = {name: array.copy() for name, array in learner.model.parameters.items()}
         learner.memory.update({f"best_{name}": array for name, array in kept.items()})
-        self._kept = replace(learner.model, **kept)
+        self._kept = learner.model.with_parameters(kept)
         self._scored_step, self._record = math.nan, math.nan
 
     def best(self, run: Run) -> Model:

@@ -65,7 +65,7 @@ class PersistentCD(Stage):
         self.chains[...] = model.hidden.sample(total_input[n:], random, mean[n:])
         return Phase(batch.values, mean[:n]), Phase(particles, mean[n:])
 
-# %% ../../nbs/guide/14_varieties_of_cd.ipynb #9c48b013
+# %% ../../nbs/guide/14_varieties_of_cd.ipynb #b7932831
 @dataclass
 class FastPCD(PersistentCD):
     """PCD whose chains also feel `fast` parameters, which learn at `fast_rate` and soon fade.
@@ -104,5 +104,5 @@ class FastPCD(PersistentCD):
     def __call__(self, model: Model, batch: Batch, random: Random) -> tuple[Phase, Phase]:
         """The positive phase under the model, and the negative under it and the fast parameters."""
         both = {name: slow + self.fast[name] for name, slow in model.parameters.items()}
-        _, negative = super().__call__(replace(model, **both), Batch(batch.values[:0]), random)
+        _, negative = super().__call__(model.with_parameters(both), Batch(batch.values[:0]), random)
         return Phase(batch.values, model.hidden.mean(model.hidden_input(batch.values))), negative
