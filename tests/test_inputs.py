@@ -79,7 +79,7 @@ def spoiled(rows, value):
     ],
 )
 def test_bad_data_is_refused_with_the_cause(rows, spoil, message):
-    rbm = fit(rows)
+    rbm = fit(rows).set_params(visible="binary")
     for method in (rbm.fit, rbm.partial_fit, rbm.transform, rbm.log_likelihood):
         with pytest.raises(ValueError, match=message):
             method(spoil(rows))

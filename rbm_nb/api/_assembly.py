@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['stream', 'first_model', 'assemble']
 
-# %% ../../nbs/api/assembly.ipynb #e55a39b7
+# %% ../../nbs/api/assembly.ipynb #5db3e750
 import math
 from collections.abc import Callable, Mapping
 from copy import copy
@@ -14,43 +14,46 @@ from typing import Any
 
 import numpy as np
 
-from ._inputs import spaced_rows
+from ._held_out import held_out_score
+from ._inputs import has_gaps, spaced_rows
 from ._recipes import SCHEDULED
-from ..base.arrays import Array, Device, Random, device_of
+from ..base.arrays import Device, device_of
 from ..base.run import Run
 from ..beyond.centering import Centering
-from ..guide.contrastive_divergence import Learner, Model, Stage, exact_log_likelihood
-from ..guide.initial_values import initial_model
+from ..guide.contrastive_divergence import Learner, Model, Stage
 from ..guide.learning_rate import value_now
 from ..guide.mini_batches import Balanced, Shuffled
+from ..guide.missing_values import LearnedValues
 from ..guide.momentum import Momentum
-from ..guide.monitoring_progress import pseudo_likelihood, reconstruction_error
+from ..guide.monitoring_progress import reconstruction_error
 from ..guide.overfitting import EarlyStopping, free_energy_gap
+from ..guide.rectified_units import why_no_likelihood
 from ..guide.sparsity import Sparsity
+from ..guide.unit_types import base_bias_for, model_for
 from ..guide.varieties_of_cd import RisingSteps
 from ..guide.weight_decay import L1Decay, L2Decay, NormCap
 
 _HELD_OUT_ROWS = 1000
-_SCORE_BUDGET = 1e7  # softplus evaluations in one look at the validation rows
 
-# %% ../../nbs/api/assembly.ipynb #29669959
+# %% ../../nbs/api/assembly.ipynb #9c72ef10
 def stream(seed: int, purpose: str) -> int:
     """A seed of its own for each use of randomness, all from the estimator's one."""
     return int(np.random.SeedSequence([seed, *purpose.encode()]).generate_state(1)[0])
 
 
-def first_model(values: Mapping[str, Any], data: Any, seed: int, device: Device) -> Model:
-    """The untrained model that the settings `values` call for."""
-    return initial_model(
+def first_model(values: Mapping[str, Any], data: Any, units: tuple[Any, Any], seed: int) -> Model:
+    """The untrained model that the settings `values` call for, with these two layers' `units`."""
+    return model_for(
         data,
         values["n_hidden"],
+        *units,
         scale=values["initial_scale"],
         hidden_bias=values["initial_hidden_bias"],
         seed=stream(seed, "weights"),
-        device=device,
+        device=Device("cpu"),
     )
 
-# %% ../../nbs/api/assembly.ipynb #e31fb61a
+# %% ../../nbs/api/assembly.ipynb #9cfb85b9
 def _stages(values: Mapping[str, Any]) -> list[Stage]:
     """A stage for each setting that is on. A scheduled dial is set before the first update."""
     stages: list[Stage] = [Centering()] if values["centering"] else []
@@ -67,20 +70,20 @@ def _stages(values: Mapping[str, Any]) -> list[Stage]:
     return stages
 
 
-def _held_out_score(model: Model, rows: Array) -> Callable[[Model], float]:
-    """The exact likelihood if it is cheap, and otherwise the pseudo-likelihood."""
-    rows = Random(0, device_of(rows)).bernoulli(rows)  # only 0 and 1 have a probability
-    smaller, larger = sorted(model.weights.shape)
-    if 2**smaller * larger <= _SCORE_BUDGET:
-        return partial(exact_log_likelihood, visible=rows)
-    stride = math.ceil(len(rows) * model.weights.size / _SCORE_BUDGET)
-    return partial(pseudo_likelihood, visible=rows, stride=stride)
-
-# %% ../../nbs/api/assembly.ipynb #2f055c08
 def assemble(
-    model: Model, values: Mapping[str, Any], data: Any, classes: Any, validation: Any, seed: int
+    model: Model,
+    values: Mapping[str, Any],
+    data: Any,
+    classes: Any,
+    validation: Any,
+    seed: int,
+    owner: Any,
 ) -> tuple[Run, EarlyStopping | None]:
-    """A run that trains `model` in place, and its early stopping if it has any."""
+    """A run that trains `model` in place, and its early stopping if it has any.
+
+    `owner` is the column that each visible unit came from.
+    """
+    gaps, masked = has_gaps(data), values["missing"] == "mask"
     device, steps_per_epoch = (
         device_of(model.weights),
         math.ceil(data.shape[0] / values["batch_size"]),
@@ -96,11 +99,14 @@ def assemble(
             spaced_rows(rows, min(rows.shape[0], _HELD_OUT_ROWS), device)
             for rows in (data, validation)
         )
-        readers["free_energy_gap"] = lambda _: free_energy_gap(model, train, held_out)
+        if not (gaps or has_gaps(held_out) or why_no_likelihood(model)):
+            readers["free_energy_gap"] = lambda _: free_energy_gap(model, train, held_out)
         if values["early_stopping"]:
             every = record_every * max(2, round(steps_per_epoch / record_every))
-            stopping.append(EarlyStopping(_held_out_score(model, held_out), every, 20))
-    stages = [*_stages(values), *stopping]
+            stopping.append(
+                EarlyStopping(held_out_score(model, held_out, owner, masked), every, 20)
+            )
+    stages = [*([LearnedValues(data)] if gaps and not masked else []), *_stages(values), *stopping]
     # An estimator that is a stage keeps state, which must not land in the user's own object.
     method: Any = (
         copy(values["method"]) if isinstance(values["method"], Stage) else values["method"]
@@ -122,4 +128,8 @@ def assemble(
         record_every=record_every,
         callbacks=stopping,
     )
+    if gaps:  # the readers need whole rows, and the same ones however often the run is resumed
+        unit = model.to(Device("cpu")).visible
+        means = device.put(unit.mean(base_bias_for(data, unit)))
+        run.probe = device.xp.where(device.xp.isnan(run.probe), means, run.probe)
     return run, stopping[0] if stopping else None

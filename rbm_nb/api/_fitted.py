@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/fitted.ipynb #e781b508
+# %% ../../nbs/api/fitted.ipynb #8ec0eb63
+import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,14 +16,19 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ._inputs import by_blocks, check_binary, check_rows
-from ._likelihood import Normalizer
+from ._inputs import by_blocks, check_rows, has_gaps
+from ._layout import Layout
+from ._likelihood import Normalizer, energy_offset
+from ._ranges import check_states
 from ._recipes import is_auto
-from ..base.arrays import Array, Device, Random, get_device, namespace, to_numpy
+from ..base.arrays import Array, Device, Random, device_of, get_device, namespace, to_numpy
 from ..beyond.annealing import Estimate
 from ..beyond.tempering import tempered_samples
 from ..guide.contrastive_divergence import Model, free_energy, gibbs
+from ..guide.gaussian_units import Gaussian, gaussian_coupling
+from ..guide.missing_values import impute, impute_masked
 from ..guide.monitoring_progress import reconstruct
+from ..guide.rectified_units import why_no_likelihood
 
 # %% ../../nbs/api/fitted.ipynb #39abd94b
 def _seed(random_state: Any) -> int:
@@ -33,27 +40,109 @@ def _count(name: str, value: Any, least: int = 1) -> int:
         raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     return int(value)
 
-# %% ../../nbs/api/fitted.ipynb #1b9be4c7
-class _Fitted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+# %% ../../nbs/api/fitted.ipynb #77159226
+_FILL_FIRST = 'Drop such rows, fill them in, or use missing="impute".'
+_NOT_WHOLE = (
+    "Only a whole row has a free energy or a likelihood. Drop such rows, or `impute` first."
+)
+
+
+class _Reader(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     device: str
+    missing: str
     weights_: Array
     visible_bias_: Array
     hidden_bias_: Array
+    visible_: Layout
+    hidden_: Any
     _normalizer: Normalizer
 
     def transform(self, X: Any) -> Array:
-        """The hidden units' probabilities for each row: (cases, hidden), float32."""
+        """The hidden units' means (probabilities, if they are binary): (cases, hidden), float32."""
         return self._apply(X, lambda model, rows: model.hidden.mean(model.hidden_input(rows)))
 
     def reconstruct(self, X: Any) -> Any:
-        """The visible probabilities given the hidden ones: float32, in the shape and form of X."""
+        """The visible means given the hidden ones, in the shape, scale and form of X.
+
+        A column of categories gets the likeliest one.
+        """
         means = self._apply(X, reconstruct)
-        return type(X)(means, index=X.index, columns=X.columns) if hasattr(X, "iloc") else means
+        return self.visible_._decode(means, X)
 
-    def free_energy(self, X: Any) -> Array:
-        """F(v) for each row: (cases,), float64, in nats. Lower is more probable."""
-        return self._apply(X, free_energy)
+    def impute(self, X: Any, *, steps: int = 200, random_state: Any = 0) -> Any:
+        """A copy of X with each NaN filled in, given the rest of its row.
 
+        A gap gets its mean over `steps` Gibbs steps, or the likeliest category. A DataFrame keeps
+        its index and types, so in a column of integers or booleans the mean is rounded.
+        """
+        (model, device), table = self._model(), check_rows(self, X)
+        steps, random = _count("steps", steps), Random(_seed(random_state), device)
+        if gaussian_coupling(model) >= 1:
+            self._likely_model()
+
+        def fill(rows: Array) -> Array:
+            masked = self.missing == "mask"
+            return impute_masked(model, rows) if masked else impute(model, rows, random, steps)
+
+        filled = by_blocks(self.visible_._encode(table, "X", None), device, fill)
+        return self.visible_._fill(table, _finite(filled))
+
+    def _model(self) -> tuple[Model, Device]:
+        check_is_fitted(self, "weights_")
+        device, arrays = (
+            get_device(self.device),
+            (self.weights_, self.visible_bias_, self.hidden_bias_),
+        )
+        model = Model(*arrays, self.visible_.unit, self.hidden_)
+        return model.with_parameters(
+            {k: device.put(p) for k, p in model.parameters.items()}
+        ), device
+
+    def _likely_model(self) -> Model:
+        """The model, if it defines probabilities."""
+        model = self._model()[0]
+        if reason := why_no_likelihood(model):
+            raise ValueError(reason)
+        return model
+
+    def _rows(self, X: Any, name: str = "X", no_gaps: str | None = None) -> Any:
+        """X as (cases, visible units), checked."""
+        no_gaps = no_gaps or (_FILL_FIRST if self.missing == "error" else None)
+        return self.visible_._encode(check_rows(self, X, name=name), name, no_gaps)
+
+    def _apply(self, X: Any, function: Callable[[Model, Array], Array]) -> Array:
+        model, device = self._model()
+
+        def whole(rows: Array) -> Array:
+            if self.missing == "error" or not has_gaps(rows):
+                return rows
+            if self.missing == "mask":
+                return device.xp.where(device.xp.isnan(rows), 0, rows)
+            return impute(model, rows, Random(0, device))
+
+        return by_blocks(self._rows(X), device, lambda rows: function(model, whole(rows)))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.hidden_bias_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing != "error"
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+def _finite(states: Array) -> Array:
+    if not bool(namespace(states).isfinite(states).all()):
+        raise ValueError(
+            "The Gibbs chains ran away to infinity, as they can between two layers of unbounded "
+            "units. Train with a lower learning_rate or more weight_decay, or use a binary layer."
+        )
+    return states
+
+# %% ../../nbs/api/fitted.ipynb #1fa84681
+class _Sampler(_Reader):
     def sample(
         self,
         n: int,
@@ -62,28 +151,65 @@ class _Fitted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         steps: int | str = "auto",
         means: bool = False,
         random_state: Any = None,
-    ) -> Array:
-        """`n` fresh cases: (n, visible), float32. `means` gives the last step's probabilities.
+    ) -> Any:
+        """`n` fresh cases, (n, columns), in the data's scale. `means` omits the last draw's noise.
 
         They come from tempered chains, run until they mix or for `steps` steps, with a warning if
         they did not mix. Given `start`, one row or `n`, they are instead the ends of plain Gibbs
-        chains from there, `steps` long (1,000 if "auto").
+        chains from there, `steps` long (1,000 if "auto"). Rectified units cannot be tempered, and
+        always get plain chains. A model of a DataFrame returns one, unless it is wholly binary.
         """
-        model, device = self._model()
+        (model, device), layout = self._model(), self.visible_
         n, seed = _count("n", n), _seed(random_state)
         length = None if is_auto(steps) else _count("steps", steps)
+        if gaussian_coupling(model) >= 1:
+            self._likely_model()
+        if not means and layout.unit == Gaussian(1) and not layout._as_is:
+            warnings.warn(_TOO_NOISY, stacklevel=2)
+        base = self._normalizer.base_bias
+        base, random = model.visible_bias if base is None else base, Random(seed, device)
+        if start is None and not why_no_likelihood(model):
+            last = tempered_samples(model, base, n, steps=length, seed=seed, means=means)
+        else:
+            with np.errstate(over="ignore", invalid="ignore"):
+                visible = gibbs(
+                    model, self._first_states(model, base, start, n), (length or 1000) - 1, random
+                )
+                last = (
+                    reconstruct(model, visible, random)
+                    if means
+                    else gibbs(model, visible, 1, random)
+                )
+        last = to_numpy(_finite(last)) if namespace(start) is np else _finite(last)
+        return layout._decode(last, states=not means)
+
+    def _first_states(self, model: Model, base: Array, start: Any, n: int) -> Array:
+        device = device_of(model.weights)
         if start is None:
-            base = self._normalizer.base_bias
-            base = model.visible_bias if base is None else base
-            return to_numpy(tempered_samples(model, base, n, steps=length, seed=seed, means=means))
-        rows = namespace(start).asarray(start)[None] if np.ndim(start) == 1 else start
-        visible, random = device.put(check_rows(self, rows, name="start")), Random(seed, device)
+            return device.xp.tile(model.visible.mean(device.put(base)), (n, 1))
+        if np.ndim(start) == 1:
+            named = hasattr(start, "iloc") and self.visible_.names
+            start = start.to_frame().T if named else namespace(start).asarray(start)[None]
+        visible = device.put(self._rows(start, "start", "Use `impute` first."))
         if len(visible) not in (1, n):
             raise ValueError(f"start must have 1 row or n={n}, not {len(visible)}.")
-        visible = device.xp.tile(visible, (n // len(visible), 1))
-        visible = gibbs(model, visible, (length or 1000) - 1, random)
-        last = reconstruct(model, visible, random) if means else gibbs(model, visible, 1, random)
-        return to_numpy(last) if namespace(start) is np else last
+        return device.xp.tile(visible, (n // len(visible), 1))
+
+
+_TOO_NOISY = (
+    "These Gaussian units have noise as large as the data's whole spread, which suits features but "
+    'not samples. Pass means=True, or fit with visible="gaussian" and recipe="auto" to learn it.'
+)
+
+# %% ../../nbs/api/fitted.ipynb #be55c3e8
+class _Fitted(_Sampler):
+    def free_energy(self, X: Any) -> Array:
+        """F(v) for each row: (cases,), float64, in nats. Lower is more probable."""
+        model = self._likely_model()
+        energies = by_blocks(
+            self._rows(X, "X", _NOT_WHOLE), device_of(model.weights), partial(free_energy, model)
+        )
+        return energies + energy_offset(model)
 
     def log_partition(
         self, *, method: str = "auto", temperatures: int = 10_000, chains: int = 100
@@ -92,53 +218,47 @@ class _Fitted(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
         With no data, reverse annealing starts from Gibbs samples, which is a weaker check.
         """
-        return self._normalizer.estimate(self._model()[0], None, method, temperatures, chains)
+        model = self._likely_model()
+        z = self._normalizer.estimate(model, None, method, temperatures, chains)
+        shift = self._log_scale() - energy_offset(model)
+        return Estimate(z.value + shift, z.low + shift, z.high + shift, z.method)
 
     def log_likelihood(
         self, X: Any, *, method: str = "auto", temperatures: int = 10_000, chains: int = 100
     ) -> Estimate:
-        """The mean of log p(v) over rows of 0 and 1, in nats per case, with its interval.
+        """The mean of log p(v) over the rows, in nats per case, with its interval.
 
-        `method` "auto" is "exact" if a layer has at most 20 units, and otherwise "ais": `chains`
+        `method` "auto" is "exact" if a layer has at most 2^20 states, and otherwise "ais": `chains`
         chains annealed forwards through `temperatures` steps, and half as many in reverse. The
         interval covers both and their sampling error. It is about log Z, not the choice of rows.
         """
-        top = float(self._unnormalized(X).mean())
-        z = self._normalizer.estimate(
-            self._model()[0], check_rows(self, X), method, temperatures, chains
+        model, rows, scores = self._unnormalized(X)
+        top, z = (
+            float(scores.mean()),
+            self._normalizer.estimate(model, rows, method, temperatures, chains),
         )
         return Estimate(top - z.value, top - z.high, top - z.low, z.method)
 
     def score_samples(self, X: Any) -> Array:
-        """log p(v) for each row of 0 and 1: (cases,), float64, in nats.
+        """log p(v) for each row: (cases,), float64, in nats. Real columns make it a log density.
 
         One estimate of log Z is reused until the parameters change.
         """
-        return self._unnormalized(X) - self._normalizer.value(self._model()[0], check_rows(self, X))
+        model, rows, scores = self._unnormalized(X)
+        return scores - self._normalizer.value(model, rows)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`. `y` is ignored."""
         return float(self.score_samples(X).mean())
 
-    def _unnormalized(self, X: Any) -> Array:
-        return self._apply(X, lambda model, rows: -free_energy(model, check_binary(rows)))
+    def _log_scale(self) -> float:
+        return float(np.log(self.visible_.scale).sum())
 
-    def _model(self) -> tuple[Model, Device]:
-        check_is_fitted(self, "weights_")
-        device = get_device(self.device)
-        arrays = self.weights_, self.visible_bias_, self.hidden_bias_
-        return Model(*(device.put(array) for array in arrays)), device
-
-    def _apply(self, X: Any, function: Callable[[Model, Array], Array]) -> Array:
-        model, device = self._model()
-        return by_blocks(check_rows(self, X), device, lambda rows: function(model, rows))
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.hidden_bias_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
-        tags.transformer_tags.preserves_dtype = ["float32"]
-        return tags
+    def _unnormalized(self, X: Any) -> tuple[Model, Any, Array]:
+        """The model, X as its units, and each row's log p + the model's own log Z."""
+        model = self._likely_model()
+        rows, device = self._rows(X, "X", _NOT_WHOLE), device_of(model.weights)
+        energies = by_blocks(
+            rows, device, lambda v: free_energy(model, check_states(model.visible, v))
+        )
+        return model, rows, -energies - self._log_scale()

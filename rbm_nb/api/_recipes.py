@@ -5,25 +5,28 @@
 # %% auto #0
 __all__ = ['SCHEDULED', 'is_auto', 'check_settings', 'needs_end', 'choose']
 
-# %% ../../nbs/api/recipes.ipynb #1d86acf7
+# %% ../../nbs/api/recipes.ipynb #675a15c7
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from ._unit_recipes import as_bits, check_units, fitting_size, lacks_energy, rate_factor
 from ..beyond.tempering import ParallelTempering
 from ..guide.collecting_statistics import guide_statistics
-from ..guide.contrastive_divergence import ContrastiveDivergence
+from ..guide.contrastive_divergence import Binary, ContrastiveDivergence
 from ..guide.hidden_units import bits_per_case, hidden_units_for
 from ..guide.initial_values import logit
 from ..guide.introduction import SETTINGS, Choice
 from ..guide.learning_rate import LinearDecay, Piecewise, SteeredRate
+from ..guide.missing_values import MaskedCD
 from ..guide.momentum import HalveWhileUnstable, MomentumSwitch
 from ..guide.varieties_of_cd import FastPCD, PersistentCD
 
 SCHEDULED = ("learning_rate", "momentum", "weight_decay")
 _OFF_BY_DEFAULT = ("l1_decay", "max_norm", "sparsity_target", "max_seconds")
+_NEVER_AUTO = (*_OFF_BY_DEFAULT, "hidden", "missing")
 _PERSISTENT: dict[str, Any] = {"pcd": PersistentCD, "fpcd": FastPCD, "tempering": ParallelTempering}
 _MOST_HIDDEN = 500
 _STEADY = "steady, since partial_fit has no end to decay to"
@@ -32,7 +35,7 @@ _RESTS_ON = {
     "sparsity_cost": ("sparsity_target",),
 }
 
-# %% ../../nbs/api/recipes.ipynb #29547b22
+# %% ../../nbs/api/recipes.ipynb #d09967dd
 def is_auto(value: Any) -> bool:
     """Whether a setting was left to the recipe."""
     return isinstance(value, str) and value == "auto"
@@ -41,7 +44,7 @@ def is_auto(value: Any) -> bool:
 def _method(given: Mapping[str, Any]) -> Any:
     if not is_auto(given["method"]):
         return given["method"]
-    return "cd" if given["recipe"] == "guide" else "pcd"
+    return "cd" if given["recipe"] == "guide" or given["missing"] == "mask" else "pcd"
 
 
 def _check_schedule(name: str, value: Any) -> None:
@@ -62,13 +65,19 @@ def check_settings(given: Mapping[str, Any]) -> None:
         raise ValueError(f'recipe must be "auto" or "guide", not {given["recipe"]!r}.')
     for name, value in given.items():
         off = value is None and name in _OFF_BY_DEFAULT and name != "l1_decay"
-        if name not in SETTINGS or off or (is_auto(value) and name not in _OFF_BY_DEFAULT):
+        if name not in SETTINGS or off or (is_auto(value) and name not in _NEVER_AUTO):
             continue
         if name in SCHEDULED or (name == "gibbs_steps" and isinstance(value, Piecewise)):
             _check_schedule(name, value)
         else:
             SETTINGS[name].check(value)
+    check_units(given)
     method = _method(given)
+    if given["missing"] == "mask" and not (method == "cd" or isinstance(method, MaskedCD)):
+        raise ValueError(
+            'missing="mask" gives each case an RBM of its own, so chains must start at the data. '
+            'Use method="cd", or missing="impute".'
+        )
     for name in ("gibbs_steps", "n_chains"):
         if callable(method) and not is_auto(given[name]):
             raise ValueError(f"{name} cannot act on an estimator object. Set it on the object.")
@@ -85,14 +94,16 @@ def needs_end(setting: Any) -> bool:
     inner = isinstance(setting, HalveWhileUnstable) and needs_end(setting.value)
     return inner or isinstance(setting, LinearDecay)
 
-# %% ../../nbs/api/recipes.ipynb #3474a67d
-def _auto_rate(n_visible: int, chosen: Mapping[str, Choice]) -> tuple[Any, str]:
+# %% ../../nbs/api/recipes.ipynb #a0de7e91
+def _auto_rate(n_visible: int, chosen: Mapping[str, Choice], factor: float) -> tuple[Any, str]:
     """A rate to suit the other choices. Momentum calls for less, as do noisy batches."""
     momentum, batch_size = chosen["momentum"].value, chosen["batch_size"].value
-    rate = 0.3 if chosen["centering"].value else 0.1
+    rate = factor * (0.3 if chosen["centering"].value else 0.1)
     rate *= min(1, batch_size / min(100, n_visible)) ** 0.5  # few columns add up little noise
     rate *= 1 - (0.9 if callable(momentum) else momentum)
-    return LinearDecay(float(f"{rate:.2g}")), "suits batch and momentum; falls to 0 for a quiet end"
+    return LinearDecay(
+        float(f"{rate:.2g}")
+    ), "suits units, batch and momentum; falls to 0 for a quiet end"
 
 
 def _sparsity_cost(target: float | None) -> tuple[float, str]:
@@ -102,9 +113,10 @@ def _sparsity_cost(target: float | None) -> tuple[float, str]:
 
 
 def _update_choices(
-    guide: bool, shape: tuple[int, int], chosen: Mapping[str, Choice]
+    guide: bool, data: Any, units: tuple[Any, Any], chosen: Mapping[str, Choice]
 ) -> dict[str, Any]:
     """The choices that shape each update, in the order in which they must be made."""
+    shape, n_hidden = data.shape, chosen["n_hidden"].value
     shared: dict[str, Any] = {
         "sparsity_cost": lambda: _sparsity_cost(chosen["sparsity_target"].value),
         "gibbs_steps": (1, "the cheapest"),
@@ -116,18 +128,21 @@ def _update_choices(
             "momentum": (0, "a high, centred rate does as well"),
             "weight_decay": (min(1e-3, max(1e-4, round(1 / shape[0], 5))), "more for less data"),
             "centering": (True, "one rate then suits dense and sparse data"),
-            "learning_rate": lambda: _auto_rate(shape[1], chosen),
+            "learning_rate": lambda: _auto_rate(
+                shape[1], chosen, rate_factor(data, units, n_hidden)
+            ),
         }
     shared["initial_scale"] = 0.01, "small, so that no unit starts saturated"
     shared |= {"weight_decay": (1e-4, "the first try"), "centering": (False, "not in the guide")}
-    steered = LinearDecay(HalveWhileUnstable(SteeredRate(1e-3)), hold=0.8)
+    start = 0.01 if units == (Binary(), Binary()) else 0.001  # §13.2
+    steered = LinearDecay(HalveWhileUnstable(SteeredRate(1e-3, start)), hold=0.8)
     why = "moves of 0.001 × the weights' size (at least 0.1); halved if unstable; cut at the end"
     switch = MomentumSwitch(0.5, 0.9), "raised when the steep fall in error is over"
     return {**shared, "momentum": switch, "learning_rate": (steered, why)}
 
-# %% ../../nbs/api/recipes.ipynb #f5fb1e21
-def _hidden_units(data: Any) -> tuple[int, str]:
-    bits = bits_per_case(data)
+# %% ../../nbs/api/recipes.ipynb #fff501c8
+def _hidden_units(data: Any, units: tuple[Any, Any]) -> tuple[int, str]:
+    bits = bits_per_case(as_bits(data, units[0]))
     count = hidden_units_for(bits, *data.shape)
     reason = f"a parameter per ten bits, at about {bits:.0f} bits a case"
     if count > _MOST_HIDDEN:
@@ -136,10 +151,10 @@ def _hidden_units(data: Any) -> tuple[int, str]:
     return (count, reason) if count >= fewest else (fewest, f"{reason}, gives too few to be useful")
 
 
-def _hidden_bias(given: Mapping[str, Any], n_hidden: int) -> Choice:
+def _hidden_bias(given: Mapping[str, Any], n_hidden: int, binary: bool) -> Choice:
     if given["sparsity_target"] is not None:
         return Choice(float(logit(given["sparsity_target"])), "starts at the sparsity target", 8)
-    if given["recipe"] == "guide" or n_hidden < 100:
+    if given["recipe"] == "guide" or n_hidden < 100 or not binary:
         return Choice(0.0, "recipe 8.1", 8)
     return Choice(-2.0, "in a large layer, units that start mostly off learn more local fields", 8)
 
@@ -160,7 +175,7 @@ def _epochs(guide: bool, n_rows: int, batch_size: int, timed: bool) -> tuple[int
         return 20 * epochs, "as many as max_seconds allows, up to 20 times the usual"
     return epochs, f"enough for {updates:,} updates, within 1,000 epochs"
 
-# %% ../../nbs/api/recipes.ipynb #6f8eb86d
+# %% ../../nbs/api/recipes.ipynb #9fc63a0a
 def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
     """Build the gradient estimator, and drop the choices that it has no use for."""
     method, steps = _method(given), chosen["gibbs_steps"].value
@@ -174,26 +189,36 @@ def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
         chosen["method"] = Choice(estimator, why, 14)
     else:
         del chosen["n_chains"]
-        if given["recipe"] == "guide":
+        if given["missing"] == "mask":
+            chosen["method"] = Choice(MaskedCD(steps), "each case has only its observed units", 17)
+        elif given["recipe"] == "guide":
             chosen["method"] = Choice(guide_statistics(steps), "recipe 3.4: pixels unsampled", 3)
         else:
             chosen["method"] = Choice(ContrastiveDivergence(steps), "both layers sampled", 3)
 
-# %% ../../nbs/api/recipes.ipynb #daa822ab
+# %% ../../nbs/api/recipes.ipynb #c9af5e2b
 def choose(
     given: Mapping[str, Any],
     data: Any,
+    units: tuple[Any, Any],
     classes: Any,
     validated: bool,
     earlier: Mapping[str, Choice],
     endless: bool = False,
 ) -> dict[str, Choice]:
-    """A choice for every setting. `endless` is for training with no known end.
+    """A choice for every setting, given the layers' `units`. `endless` means no known end.
 
     An "auto" that was settled `earlier` in this run stays so, unless what it rested on has changed.
     """
+    why = "given" if given["recipe"] == "guide" else "the default"
+    if given["recipe"] == "auto" and lacks_energy(units):
+        given, why = {**given, "recipe": "guide"}, "rectified units have no likelihood to aim for"
+        check_settings(given)
     guide, n_rows = given["recipe"] == "guide", data.shape[0]
-    chosen = {"recipe": Choice(given["recipe"], "given" if guide else "the default")}
+    chosen = {"recipe": Choice(given["recipe"], why)}
+    chosen["missing"] = Choice(
+        given["missing"], "off" if given["missing"] == "error" else "given", 17
+    )
     if earlier.get("recipe") != chosen["recipe"]:
         earlier = {name: choice for name, choice in earlier.items() if name == "n_hidden"}
 
@@ -216,13 +241,15 @@ def choose(
             chosen[name] = Choice(value, reason, section)
         return chosen[name].value
 
-    n_hidden = settle("n_hidden", lambda: _hidden_units(data))
+    n_hidden = settle(
+        "n_hidden", lambda: fitting_size(*_hidden_units(data, units), units, data.shape[1])
+    )
     batch_size = settle("batch_size", _batch_size(guide, n_rows, classes))
     settle("epochs", _epochs(guide, n_rows, batch_size, given["max_seconds"] is not None))
     settle("n_chains", (batch_size, "as many as the batch"))
     for name in _OFF_BY_DEFAULT:
         settle(name, None)
-    for name, recipe in _update_choices(guide, data.shape, chosen).items():
+    for name, recipe in _update_choices(guide, data, units, chosen).items():
         settle(name, recipe)
     if endless and needs_end(rate := chosen["learning_rate"].value):
         # A rate that never falls has to be quiet enough to end on. A steered one already is.
@@ -230,7 +257,9 @@ def choose(
         chosen["learning_rate"] = Choice(steady, _STEADY, 7)
     if given["sparsity_target"] is None:
         del chosen["sparsity_cost"]
-    bias = earlier.get("initial_hidden_bias") or _hidden_bias(given, n_hidden)
+    bias = earlier.get("initial_hidden_bias") or _hidden_bias(
+        given, n_hidden, units == (Binary(), Binary())
+    )
     chosen["initial_hidden_bias"] = bias
     _settle_method(given, chosen)
 

@@ -5,44 +5,51 @@
 # %% auto #0
 __all__ = ['RBM', 'load']
 
-# %% ../../nbs/api/rbm.ipynb #edc7416a
+# %% ../../nbs/api/rbm.ipynb #31c55542
 import os
 import warnings
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ._assembly import assemble, first_model
-from ._fitted import _count, _Fitted, _seed
+from ._column_types import choose_layout, unit_called
+from ._fitted import _FILL_FIRST, _count, _Fitted, _seed
 from ._inputs import check_rows, class_codes
+from ._layout import Layout
 from ._likelihood import Normalizer
 from ._recipes import SCHEDULED, check_settings, choose, is_auto, needs_end
 from ._settings_as_json import decode, encode
+from ._unit_recipes import given_units, lacks_energy, same_units, unit_choices
 from ._views import default_panels, estimator_lab, picture_shape, summary
 from ..base._files import read_archive, write_archive
 from ..base.arrays import Array, Device, get_device, to_numpy
 from ..base.monitor import _warn_interrupted, watch
 from ..base.run import Run, _columns
 from ..guide.contrastive_divergence import GradientEstimator, Model
-from ..guide.initial_values import base_rate_bias
 from ..guide.introduction import Choice
 from ..guide.learning_rate import Piecewise, Schedule
+from ..guide.unit_types import base_bias_for
 
 # %% ../../nbs/api/rbm.ipynb #d299ab49
 def _values(settings: dict[str, Choice]) -> dict[str, Any]:
     return {name: choice.value for name, choice in settings.items()}
 
-# %% ../../nbs/api/rbm.ipynb #c3778fa3
+# %% ../../nbs/api/rbm.ipynb #96c6e6b4
 class RBM(_Fitted):
-    """A Restricted Boltzmann Machine with binary units, for rows of values in [0, 1].
+    """A Restricted Boltzmann Machine for binary, real, categorical or mixed rows.
 
     "auto" leaves a setting to the `recipe`; a value that you give is always obeyed.
 
     Args:
         n_hidden: the number of hidden units.
+        visible: "binary", "spin", "gaussian", "relu", "softmax" or a unit object; or a dict of
+            those by column; or "auto", to read the types from the data.
+        hidden: "binary", "spin", "gaussian", "relu" or a unit object.
         recipe: "auto", the best density model that we can train, or "guide", Hinton's recipes.
         method: "cd", "pcd", "fpcd", "tempering", or an estimator such as `CDVariant(...)`.
         gibbs_steps, n_chains: Gibbs steps in one update (or a `Piecewise`), and PCD's chains.
@@ -56,12 +63,16 @@ class RBM(_Fitted):
         initial_scale: the standard deviation of the first weights.
         early_stopping: keep the model that is best on `validation`, and stop when it gains no more.
         image_shape: (height, width), to draw rows as pictures. A square is guessed.
+        missing: what NaN in training data means: an "error", a value to "impute" while learning,
+            or a unit to "mask" out of that case's RBM, for data that is mostly gaps.
         max_seconds: a limit on the training loop's time. Decaying schedules fit themselves to it.
         device: "cpu", "gpu", or "auto" for a GPU if one works.
         random_state: as in scikit-learn. One seed gives one result on one device, unless timed.
 
     Attributes:
         weights_, visible_bias_, hidden_bias_: float32, (visible, hidden), (visible,), (hidden,).
+        visible_: its `columns` say which units each column became, with their scale and noise.
+        hidden_: the hidden layer's unit object.
         settings_: a `Choice` for each setting: its value, the reason and the guide's section.
         history_: the training curves, as columns for `pandas.DataFrame`.
     """
@@ -73,6 +84,8 @@ class RBM(_Fitted):
         self,
         n_hidden: int | str = "auto",
         *,
+        visible: Any = "auto",
+        hidden: Any = "binary",
         recipe: str = "auto",
         method: str | GradientEstimator = "auto",
         gibbs_steps: int | str | Piecewise = "auto",
@@ -90,11 +103,13 @@ class RBM(_Fitted):
         centering: bool | str = "auto",
         early_stopping: bool | str = "auto",
         image_shape: tuple[int, int] | None = None,
+        missing: str = "error",
         max_seconds: float | None = None,
         device: str = "auto",
         random_state: Any = None,
     ) -> None:
         self.n_hidden, self.recipe, self.method = n_hidden, recipe, method
+        self.visible, self.hidden, self.missing = visible, hidden, missing
         self.gibbs_steps, self.batch_size, self.epochs = gibbs_steps, batch_size, epochs
         self.learning_rate, self.momentum = learning_rate, momentum
         self.weight_decay, self.l1_decay, self.max_norm = weight_decay, l1_decay, max_norm
@@ -112,7 +127,7 @@ class RBM(_Fitted):
         monitor: bool = False,
         callback: Callable[[Run], object] | None = None,
     ) -> Self:
-        """Train a new model on X, (cases, visible).
+        """Train a new model on X, (cases, columns).
 
         Class labels `y` make the batches class-balanced. `validation` is held-out rows.
         `monitor` shows live panels in a notebook, and a progress bar elsewhere.
@@ -133,7 +148,7 @@ class RBM(_Fitted):
                 raise ValueError(f"partial_fit always makes one whole pass, so turn {name} off.")
         new = copy(self)
         if hasattr(self, "weights_"):
-            X = check_rows(self, X)
+            X = self._rows(X)
             new._classes = class_codes(y, X.shape[0])
             new._settle(X, False, endless=True)
         else:
@@ -156,7 +171,7 @@ class RBM(_Fitted):
         A schedule that had run out starts a new cycle. Changes made by `set_params` apply.
         """
         check_is_fitted(self, "weights_")
-        X, new = check_rows(self, X), copy(self)
+        X, new = self._rows(X), copy(self)
         if epochs is not None:
             epochs = _count("epochs", epochs)
         elif self._place and self._place["n_rows"] != X.shape[0]:
@@ -187,21 +202,28 @@ class RBM(_Fitted):
     def lab(self, X: Any) -> Any:
         """A live lab that trains a new model with these settings on X. This RBM is not changed.
 
-        To keep the result: `RBM.from_parameters(**lab.run.learner.model.parameters)`.
+        To keep a binary result: `RBM.from_parameters(**lab.run.learner.model.parameters)`.
         """
         new = copy(self)
         X = new._begin(X, None, True)  # a lab has no early stopping, and must not object to it
         model, device = new._model()
         values = _values(new.settings_)
         return estimator_lab(
-            lambda: assemble(model.to(device), values, X, None, None, new._seed)[0], new._shape()
+            lambda: assemble(
+                model.to(device), values, X, None, None, new._seed, new.visible_._owner
+            )[0],
+            new._shape(),
         )
 
     @classmethod
     def from_parameters(
         cls, weights: Any, visible_bias: Any, hidden_bias: Any, **settings: Any
     ) -> Self:
-        """A fitted model from `weights` (visible, hidden) and the two bias vectors, copied."""
+        """A fitted model from `weights` (visible, hidden) and the two bias vectors, copied.
+
+        Units are binary unless `visible` or `hidden` says otherwise. Nothing is standardised, and
+        "gaussian" means σ = 1.
+        """
         model = Model(weights, visible_bias, hidden_bias).to(Device("cpu"))
         shape, biases = model.weights.shape, model.visible_bias.shape + model.hidden_bias.shape
         if len(shape) != 2 or shape != biases or 0 in shape or model.hidden_bias.ndim != 1:
@@ -214,10 +236,13 @@ class RBM(_Fitted):
             raise ValueError("The parameters must be finite in float32, and these hold NaN or inf.")
         rbm = cls(**{"n_hidden": shape[1], **settings})
         check_settings(rbm.get_params(deep=False))
-        rbm._adopt(model)
+        units = given_units(rbm.visible, rbm.hidden, shape)
+        rbm.visible_, rbm.hidden_ = Layout._plain(units[0], shape[0]), units[1]
+        rbm._adopt(replace(model, visible=units[0]).to(Device("cpu")))
         rbm._forget(_seed(rbm.random_state), None)
         rbm._check_size()
         rbm.n_features_in_, rbm.settings_ = shape[0], {"n_hidden": Choice(shape[1], "given", 12)}
+        rbm.settings_ |= unit_choices(rbm.visible, rbm.hidden, rbm.visible_)
         return rbm
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -231,6 +256,8 @@ class RBM(_Fitted):
             "given": {name: encode(value) for name, value in given.items()},
             "settings": {name: encode(choice) for name, choice in self.settings_.items()},
             "feature_names": encode(getattr(self, "feature_names_in_", None)),
+            "visible": encode(self.visible_),
+            "hidden": encode(self.hidden_),
             "seed": self._seed,
             "run": self._place,
         }
@@ -247,12 +274,18 @@ class RBM(_Fitted):
 
     def _begin(self, X: Any, y: Any, validated: bool, endless: bool = False) -> Any:
         """Check X and the settings, and become an untrained model for it."""
-        X = check_rows(self, X, reset=True)
-        self._forget(_seed(self.random_state), base_rate_bias(X))
-        self._classes, self.settings_ = class_codes(y, X.shape[0]), {}
+        check_settings(self.get_params(deep=False))
+        table, self.hidden_ = check_rows(self, X, reset=True), unit_called(self.hidden)
+        learn_noise = self.recipe == "auto" and not lacks_energy([self.hidden_])
+        self.visible_ = choose_layout(table, self.visible, learn_noise)
+        X = self.visible_._encode(table, "X", _FILL_FIRST if self.missing == "error" else None)
+        self._forget(_seed(self.random_state), base_bias_for(X, self.visible_.unit))
+        self._classes = class_codes(y, X.shape[0])
+        self.settings_ = unit_choices(self.visible, self.hidden, self.visible_)
         self.__dict__.pop("weights_", None)
         self._settle(X, validated, endless)
-        self._adopt(first_model(_values(self.settings_), X, self._seed, Device("cpu")))
+        units = self.visible_.unit, self.hidden_
+        self._adopt(first_model(_values(self.settings_), X, units, self._seed))
         return X
 
     def _forget(self, seed: int, base_bias: Array) -> None:
@@ -269,10 +302,13 @@ class RBM(_Fitted):
         self._shape()
         self._check_size()
         earlier = self.settings_
-        chosen = choose(given, X, self._classes, validated, earlier, endless)
+        layers = same_units(given, earlier)
+        chosen = choose(
+            given, X, (self.visible_.unit, self.hidden_), self._classes, validated, earlier, endless
+        )
         if self._place and any(chosen[name] != earlier.get(name) for name in SCHEDULED):
             self._place = {**self._place, "memory": {}}  # it belonged to the old schedules
-        self.settings_ = {**chosen, "device": Choice(device.name, device.reason)}
+        self.settings_ = {**layers, **chosen, "device": Choice(device.name, device.reason)}
 
     def _check_size(self) -> None:
         if hasattr(self, "weights_") and self.n_hidden not in ("auto", self.weights_.shape[1]):
@@ -295,13 +331,19 @@ class RBM(_Fitted):
         Returns the callback's exception, if it raised one, for when the results are safe.
         """
         if validation is not None:
-            validation = check_rows(self, validation, name="validation")
+            validation = self._rows(validation, "validation")
         if callback is not None and not callable(callback):
             raise ValueError(f"callback must be a function of the run, not {callback!r}.")
         model, device = self._model()
         model = model.to(device)
         run, stopping = assemble(
-            model, _values(self.settings_), X, self._classes, validation, self._seed
+            model,
+            _values(self.settings_),
+            X,
+            self._classes,
+            validation,
+            self._seed,
+            self.visible_._owner,
         )
         errors: list[Exception] = []
 
@@ -353,14 +395,19 @@ class RBM(_Fitted):
         return {key: array for key, array in self._snapshot.items() if not key.startswith(stale)}
 
     def _adopt(self, model: Model) -> None:
-        self.weights_, self.visible_bias_, self.hidden_bias_ = map(
-            to_numpy, model.parameters.values()
+        model = model.with_parameters({k: to_numpy(p) for k, p in model.parameters.items()})
+        self.weights_, self.visible_bias_ = model.weights, model.visible_bias
+        self.hidden_bias_, self.visible_ = (
+            model.hidden_bias,
+            replace(self.visible_, unit=model.visible),
         )
 
     def _shape(self) -> tuple[int, int] | None:
-        return picture_shape(
+        in_order = np.array_equal(self.visible_._owner, np.arange(self.n_features_in_))
+        shape = picture_shape(
             self.image_shape, self.n_features_in_, hasattr(self, "feature_names_in_")
         )
+        return shape if in_order else None
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         if not hasattr(self, "weights_"):
@@ -375,7 +422,7 @@ class RBM(_Fitted):
 
 _PARAMETERS = "weights", "visible_bias", "hidden_bias"
 
-# %% ../../nbs/api/rbm.ipynb #f67fa306
+# %% ../../nbs/api/rbm.ipynb #395697d7
 def load(path: str | os.PathLike[str], *, device: str | None = None) -> RBM:
     """Open a saved model. One that was saved with device="gpu" gets "auto", unless you say."""
     header, arrays = read_archive(path)
@@ -384,7 +431,12 @@ def load(path: str | os.PathLike[str], *, device: str | None = None) -> RBM:
         given["device"] = device or {"gpu": "auto"}.get(given["device"], given["device"])
         rbm = RBM.from_parameters(*(arrays[name] for name in _PARAMETERS)).set_params(**given)
         rbm._forget(header["seed"], arrays.get("base_bias"))
-        rbm.settings_ = {name: decode(choice) for name, choice in header["settings"].items()}
+        if header["format"] > 1:  # before that, every model was binary and took no gaps
+            rbm.visible_, rbm.hidden_ = decode(header["visible"]), decode(header["hidden"])
+            rbm.n_features_in_, rbm.settings_ = len(rbm.visible_.start), {}
+        else:
+            rbm.settings_["missing"] = Choice("error", "off", 17)
+        rbm.settings_ |= {name: decode(choice) for name, choice in header["settings"].items()}
         rbm._place, rbm._classes = header["run"], arrays.get("classes")
         rbm._snapshot = {key[4:]: array for key, array in arrays.items() if key.startswith("run/")}
         rbm.history_ = _columns(rbm._place["records"] if rbm._place else [])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'write_archive', 'read_archive']
 
-# %% ../../nbs/base/files.ipynb #8a26ae6b
+# %% ../../nbs/base/files.ipynb #99c334e0
 import json
 import os
 import uuid
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FORMAT = 1
+FORMAT = 2
 
 # %% ../../nbs/base/files.ipynb #438a23d8
 def write_archive(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['histogram_panel', 'fields_panel', 'hidden_panel', 'samples_panel']
 
-# %% ../../nbs/guide/15_displays.ipynb #38cc8e30
+# %% ../../nbs/guide/15_displays.ipynb #379b7049
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..base.arrays import Array, Random, to_numpy
 from ..base.panels import Panel, Picture
 from ..base.plots import COLORS, tile
 from ..base.run import Run
-from .contrastive_divergence import gibbs
+from .contrastive_divergence import Binary, Unit, gibbs
 from .learning_rate import update_ratio
 
 # %% ../../nbs/guide/15_displays.ipynb #7f7e0835
@@ -128,24 +128,31 @@ def fields_panel(image_shape: tuple[int, int] | None, count: int = 40) -> Panel:
 
     return _Rows("Receptive fields", fields, image_shape, ("visible unit", "hidden unit"), None)
 
-# %% ../../nbs/guide/15_displays.ipynb #5a3461f8
+# %% ../../nbs/guide/15_displays.ipynb #230129c3
 def _some_cases(run: Run, count: int) -> Array:
     """Up to `count` rows, evenly spaced through the run's probe."""
     count = min(count, len(run.probe))
     return run.probe[np.arange(count) * len(run.probe) // count]
 
 
+def _limits(unit: Unit) -> tuple[float, float] | None:
+    """Probabilities run from 0 to 1. Any other means get a scale that follows them."""
+    return (0, 1) if isinstance(unit, Binary) else None
+
+
 def hidden_panel(cases: int = 60, units: int = 170) -> Panel:
-    """The probabilities of the first `units` hidden units on fixed training `cases`, 0 to 1."""
+    """The means of the first `units` hidden units on fixed training `cases`."""
     _require_counts(cases=cases, units=units)
 
     def probabilities(run: Run) -> Array:
         model = run.learner.model
+        panel._limits = _limits(model.hidden)
         return model.hidden.mean(model.hidden_input(_some_cases(run, cases)))[:, :units]
 
-    return _Rows("Hidden probabilities", probabilities, None, ("hidden unit", "case"))
+    panel = _Rows("Hidden probabilities", probabilities, None, ("hidden unit", "case"))
+    return panel
 
-# %% ../../nbs/guide/15_displays.ipynb #1f35090b
+# %% ../../nbs/guide/15_displays.ipynb #bb08d89e
 def samples_panel(image_shape: tuple[int, int] | None, count: int = 24, steps: int = 10) -> Panel:
     """The visible means of up to `count` Gibbs chains, which move `steps` steps in each frame.
 
@@ -159,11 +166,12 @@ def samples_panel(image_shape: tuple[int, int] | None, count: int = 24, steps: i
         if chains.get("model") is not model:
             start = _some_cases(run, count)
             chains.update(model=model, random=Random(0, run.learner.device), visible=start)
-        random = chains["random"]
+        random, panel._limits = chains["random"], _limits(model.visible)
         visible = gibbs(model, chains["visible"], steps - 1, random)
         total_input = model.visible_input(model.hidden.sample(model.hidden_input(visible), random))
         mean = model.visible.mean(total_input)
         chains["visible"] = model.visible.sample(total_input, random, mean)
         return mean
 
-    return _Rows("Samples from running chains", advance, image_shape, ("visible unit", "chain"))
+    panel = _Rows("Samples from running chains", advance, image_shape, ("visible unit", "chain"))
+    return panel

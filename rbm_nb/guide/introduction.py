@@ -32,7 +32,7 @@ class Setting:
                 f"{self.name} must be {self.allowed}, not {value!r}. Usual: {self.usual}{where}."
             )
 
-# %% ../../nbs/guide/01_introduction.ipynb #8caa8994
+# %% ../../nbs/guide/01_introduction.ipynb #7ef7e136
 def _number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
@@ -51,9 +51,24 @@ _METHOD: _Rule = (
     '"cd", "pcd", "fpcd", "tempering" or a gradient estimator',
     lambda x: x in ("cd", "pcd", "fpcd", "tempering") or (callable(x) and not isinstance(x, type)),
 )
-_UNITS: _Rule = '"binary"', lambda x: x == "binary"
+_GAPS: _Rule = '"error", "impute" or "mask"', lambda x: x in ("error", "impute", "mask")
 
-# %% ../../nbs/guide/01_introduction.ipynb #25406667
+
+def _unit(value: Any, *more: str) -> bool:
+    if isinstance(value, str | type):
+        return value in ("binary", "spin", "gaussian", "relu", *more)
+    return all(hasattr(value, name) for name in ("mean", "sample", "log_partition", "base_energy"))
+
+
+_HIDDEN: _Rule = '"binary", "spin", "gaussian", "relu" or a unit object', _unit
+_VISIBLE: _Rule = (
+    '"binary", "spin", "gaussian", "relu", "softmax", a unit object, or a dict of those by column',
+    lambda x: all(
+        _unit(u, "softmax", "auto") for u in (x.values() if isinstance(x, dict) else [x])
+    ),
+)
+
+# %% ../../nbs/guide/01_introduction.ipynb #9fdf3fb4
 _TABLE: list[tuple[str, str, int | None, str, _Rule]] = [
     ("method", "What is sampled, and where do chains start?", 3, "CD, or PCD (§14)", _METHOD),
     ("batch_size", "How many cases go into one update?", 4, "10 to 100", _COUNT),
@@ -69,9 +84,11 @@ _TABLE: list[tuple[str, str, int | None, str, _Rule]] = [
     ("sparsity_target", "How often should a hidden unit be on?", 11, "0.01 to 0.1", _CHANCE),
     ("sparsity_cost", "How firmly is that enforced?", 11, "0.1 to 10", _SIZE),
     ("n_hidden", "How many hidden units?", 12, "a parameter per ten bits of data", _COUNT),
-    ("visible", "What type of unit suits the data?", 13, "binary, for data in [0, 1]", _UNITS),
+    ("visible", "What type of unit suits the data?", 13, "binary, for data in [0, 1]", _VISIBLE),
+    ("hidden", "What type of unit should the features be?", 13, "binary", _HIDDEN),
     ("gibbs_steps", "How far does a chain run for one update?", 14, "1 to 25", _COUNT),
     ("n_chains", "How many chains persist between updates?", 14, "the batch size", _COUNT),
+    ("missing", "What does a gap in the data mean?", 17, "impute, unless most are gaps", _GAPS),
     ("centering", "Measure activities from their means?", None, "on, for a density model", _FLAG),
 ]
 
