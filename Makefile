@@ -36,6 +36,7 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python tests/benchmarks/watching.py
 	$(BIN)/python tests/benchmarks/likelihood.py
 	$(BIN)/python tests/benchmarks/annealing.py
+	$(BIN)/python tests/benchmarks/ranking.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

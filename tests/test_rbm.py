@@ -77,9 +77,9 @@ def test_scores_features_and_samples_match_enumeration():
 
 def test_samples_get_the_proportions_of_far_apart_modes():
     rbm = RBM.from_parameters(np.full((20, 1), 8), np.full(20, -4), [-80 + np.log(4)])
-    assert (rbm.sample(4000, random_state=0).mean(axis=1) > 0.5).mean() == pytest.approx(
-        0.8, abs=0.04
-    )
+    for steps in ("auto", 1000):  # by listing the hidden states, and by tempering
+        full = rbm.sample(4000, steps=steps, random_state=0).mean(axis=1) > 0.5
+        assert full.mean() == pytest.approx(0.8, abs=0.04)
 
 
 def test_sampling_is_fresh_unless_seeded_and_can_start_anywhere(rows):

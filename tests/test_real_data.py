@@ -130,7 +130,7 @@ def structured(unit):
 def test_every_pair_learns_answers_or_refuses_and_survives_a_save(visible, hidden, tmp_path):
     data, settings = structured(UNITS[visible]), dict(visible=UNITS[visible], hidden=UNITS[hidden])
     relu = "relu" in (visible, hidden)
-    rbm = quick(epochs=150 if relu else 40, **settings)
+    rbm = quick(epochs=40, learning_rate=0.05 if relu else "auto", **settings)
     rbm.fit(data, validation=data, callback=lambda run: run.steps == 100 and run.stop())
     rbm.save(tmp_path / "model")
     loaded = load(tmp_path / "model").resume(data, validation=data)
@@ -147,6 +147,14 @@ def test_every_pair_learns_answers_or_refuses_and_survives_a_save(visible, hidde
                 method(data)
         else:
             assert np.isfinite(np.asarray(method(drawn), float)).all()
+
+
+@pytest.mark.parametrize("layer", ["visible", "hidden"])
+def test_rectified_units_learn_by_the_guides_recipe(layer):
+    data = np.tile(structured(Rectified() if layer == "visible" else Binary()), (10, 1))
+    rbm = quick(epochs=60, **{layer: "relu"}).fit(data)
+    assert rbm.settings_["recipe"].value == "guide"
+    assert np.mean((rbm.reconstruct(data) - data) ** 2) < 0.6 * data.var(axis=0).mean()
 
 
 @pytest.mark.parametrize("method", ["cd", "fpcd", "tempering"])
@@ -215,7 +223,7 @@ def test_tiny_constant_and_outlying_columns_leave_the_noise_sound():
 def test_wide_ranges_train_and_score_alike_in_any_batches(recipe):
     rng = np.random.default_rng(0)
     data = 50 + rng.uniform(-100, 100, (100, 1)) + rng.uniform(-20, 20, (100, 8))
-    rbm = quick(recipe=recipe, epochs=100).fit(data)
+    rbm = quick(recipe=recipe, epochs=600).fit(data)
     assert np.mean((rbm.reconstruct(data) - data) ** 2) < data.var() / 2
     for size in (1, 7):
         parts = [rbm.reconstruct(data[at : at + size]) for at in range(0, 100, size)]

@@ -9,7 +9,10 @@ from rbm_nb import RBM
 
 
 def expected_failures(rbm):
-    return {}
+    if rbm.visible != "auto":
+        return {}
+    why = "Its data lies in [0, 1], which is read as binary, and grey rows have no likelihood."
+    return {"check_fit_score_takes_y": why}
 
 
 @pytest.mark.filterwarnings("ignore")

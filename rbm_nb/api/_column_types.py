@@ -64,10 +64,11 @@ def _categories(table: Any, column: int, name: Any) -> tuple[Any, ...]:
         )
     return labels
 
-# %% ../../nbs/api/column_types.ipynb #0c86d8c7
+# %% ../../nbs/api/column_types.ipynb #96a7543f
 def _warn_of_doubts(numbers: Any, guessed: list[int], names: Sequence[Any], whole: bool) -> None:
     """Say so if the columns `guessed` to be Gaussian look like pixels or like counts."""
-    values = np.nan_to_num(spaced_rows(numbers, 500, Device("cpu"))[:, guessed], nan=2)
+    some = Device("cpu").put(numbers[:: 1 + numbers.shape[0] // 500], float)[:, guessed]
+    values = np.nan_to_num(some, nan=2)  # a gap is no evidence either way
     low, high = extent(numbers if whole else numbers[:, guessed])
     counts = ((values >= 0) & (values == values.round())).all(axis=0)
     if low >= 0 and 100 < high <= 255 and (len(guessed) >= 9 or (low, high) == (0, 255)):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/fitted.ipynb #8ec0eb63
+# %% ../../nbs/api/fitted.ipynb #db308d62
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from ._held_out import fewest_states
 from ._inputs import by_blocks, check_rows, has_gaps
 from ._layout import Layout
 from ._likelihood import Normalizer, energy_offset
@@ -23,8 +24,8 @@ from ._ranges import check_states
 from ._recipes import is_auto
 from ..base.arrays import Array, Device, Random, device_of, get_device, namespace, to_numpy
 from ..beyond.annealing import Estimate
-from ..beyond.tempering import tempered_samples
-from ..guide.contrastive_divergence import Model, free_energy, gibbs
+from ..beyond.tempering import exact_samples, tempered_samples
+from ..guide.contrastive_divergence import MAX_EXACT_UNITS, Model, free_energy, gibbs
 from ..guide.gaussian_units import Gaussian, gaussian_coupling
 from ..guide.missing_values import impute, impute_masked
 from ..guide.monitoring_progress import reconstruct
@@ -141,7 +142,7 @@ def _finite(states: Array) -> Array:
         )
     return states
 
-# %% ../../nbs/api/fitted.ipynb #1fa84681
+# %% ../../nbs/api/fitted.ipynb #83d166bd
 class _Sampler(_Reader):
     def sample(
         self,
@@ -154,10 +155,11 @@ class _Sampler(_Reader):
     ) -> Any:
         """`n` fresh cases, (n, columns), in the data's scale. `means` omits the last draw's noise.
 
-        They come from tempered chains, run until they mix or for `steps` steps, with a warning if
-        they did not mix. Given `start`, one row or `n`, they are instead the ends of plain Gibbs
-        chains from there, `steps` long (1,000 if "auto"). Rectified units cannot be tempered, and
-        always get plain chains. A model of a DataFrame returns one, unless it is wholly binary.
+        They are exact if a layer has at most 2^20 states and `steps` is "auto". Otherwise they come
+        from tempered chains, run until they mix or for `steps` steps, with a warning if they did
+        not mix. Given `start`, one row or `n`, they are instead the ends of plain Gibbs chains
+        from there, `steps` long (1,000 if "auto"). Rectified units always get plain chains.
+        A model of a DataFrame returns one, unless it is wholly binary.
         """
         (model, device), layout = self._model(), self.visible_
         n, seed = _count("n", n), _seed(random_state)
@@ -168,7 +170,10 @@ class _Sampler(_Reader):
             warnings.warn(_TOO_NOISY, stacklevel=2)
         base = self._normalizer.base_bias
         base, random = model.visible_bias if base is None else base, Random(seed, device)
-        if start is None and not why_no_likelihood(model):
+        fair = start is None and not why_no_likelihood(model)
+        if fair and length is None and fewest_states(model) <= 2**MAX_EXACT_UNITS:
+            last = exact_samples(model, n, seed=seed, means=means)
+        elif fair:
             last = tempered_samples(model, base, n, steps=length, seed=seed, means=means)
         else:
             with np.errstate(over="ignore", invalid="ignore"):

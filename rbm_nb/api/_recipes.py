@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SCHEDULED', 'is_auto', 'check_settings', 'needs_end', 'choose']
 
-# %% ../../nbs/api/recipes.ipynb #675a15c7
+# %% ../../nbs/api/recipes.ipynb #d7f208c4
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ._unit_recipes import as_bits, check_units, fitting_size, lacks_energy, rate_factor
-from ..beyond.tempering import ParallelTempering
+from ..beyond.tempering import JumpingPCD, ParallelTempering
 from ..guide.collecting_statistics import guide_statistics
 from ..guide.contrastive_divergence import Binary, ContrastiveDivergence
 from ..guide.hidden_units import bits_per_case, hidden_units_for
@@ -29,6 +29,11 @@ _OFF_BY_DEFAULT = ("l1_decay", "max_norm", "sparsity_target", "max_seconds")
 _NEVER_AUTO = (*_OFF_BY_DEFAULT, "hidden", "missing")
 _PERSISTENT: dict[str, Any] = {"pcd": PersistentCD, "fpcd": FastPCD, "tempering": ParallelTempering}
 _MOST_HIDDEN = 500
+_MOST_UNITS_FOR_JUMPS = 128  # visible ones; jumps double the time of an update
+_WHY_AUTO = {
+    PersistentCD: "the better density model",
+    JumpingPCD: "few columns, so jumps are cheap; they get far-apart modes in proportion",
+}
 _STEADY = "steady, since partial_fit has no end to decay to"
 _RESTS_ON = {
     "learning_rate": ("batch_size", "momentum", "centering"),
@@ -175,8 +180,15 @@ def _epochs(guide: bool, n_rows: int, batch_size: int, timed: bool) -> tuple[int
         return 20 * epochs, "as many as max_seconds allows, up to 20 times the usual"
     return epochs, f"enough for {updates:,} updates, within 1,000 epochs"
 
-# %% ../../nbs/api/recipes.ipynb #9fc63a0a
-def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
+# %% ../../nbs/api/recipes.ipynb #1d5076d7
+def _auto_estimator(n_visible: int, earlier: Choice | None) -> Any:
+    """The kind of PCD that "auto" means. A run keeps the kind that it began with."""
+    if earlier is not None and earlier.reason != "given" and type(earlier.value) in _WHY_AUTO:
+        return type(earlier.value)
+    return JumpingPCD if n_visible <= _MOST_UNITS_FOR_JUMPS else PersistentCD
+
+
+def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice], auto: Any) -> None:
     """Build the gradient estimator, and drop the choices that it has no use for."""
     method, steps = _method(given), chosen["gibbs_steps"].value
     steps = int(steps.values[0]) if isinstance(steps, Piecewise) else steps
@@ -184,9 +196,9 @@ def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
         del chosen["gibbs_steps"], chosen["n_chains"]
         chosen["method"] = Choice(method, "given", 3)
     elif method != "cd":
-        estimator = _PERSISTENT[method](steps, chosen["n_chains"].value)
-        why = "the better density model" if is_auto(given["method"]) else "given"
-        chosen["method"] = Choice(estimator, why, 14)
+        left_open = is_auto(given["method"])
+        kind, why = (auto, _WHY_AUTO[auto]) if left_open else (_PERSISTENT[method], "given")
+        chosen["method"] = Choice(kind(steps, chosen["n_chains"].value), why, 14)
     else:
         del chosen["n_chains"]
         if given["missing"] == "mask":
@@ -196,7 +208,7 @@ def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice]) -> None:
         else:
             chosen["method"] = Choice(ContrastiveDivergence(steps), "both layers sampled", 3)
 
-# %% ../../nbs/api/recipes.ipynb #c9af5e2b
+# %% ../../nbs/api/recipes.ipynb #19e87166
 def choose(
     given: Mapping[str, Any],
     data: Any,
@@ -261,7 +273,7 @@ def choose(
         given, n_hidden, units == (Binary(), Binary())
     )
     chosen["initial_hidden_bias"] = bias
-    _settle_method(given, chosen)
+    _settle_method(given, chosen, _auto_estimator(data.shape[1], earlier.get("method")))
 
     earlier = {}  # this one follows the validation data, so it is worked out afresh each time
     settle("early_stopping", (validated, f"there is {'' if validated else 'no '}validation data"))

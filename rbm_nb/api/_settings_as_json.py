@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['encode', 'decode']
 
-# %% ../../nbs/api/settings_as_json.ipynb #3eb9dadf
+# %% ../../nbs/api/settings_as_json.ipynb #b0f35424
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
 from ._layout import Layout
-from ..beyond.tempering import ParallelTempering
+from ..beyond.tempering import JumpingPCD, ParallelTempering
 from ..guide.collecting_statistics import CDVariant
 from ..guide.contrastive_divergence import Binary, ContrastiveDivergence, ExactGradient
 from ..guide.gaussian_units import Gaussian, LearnedGaussian
@@ -32,6 +32,7 @@ _ESTIMATORS = (
     PersistentCD,
     FastPCD,
     ParallelTempering,
+    JumpingPCD,
     MaskedCD,
 )
 _UNITS = Binary, Spin, Gaussian, LearnedGaussian, Softmax, Multinomial, Binomial, Rectified, Blocks

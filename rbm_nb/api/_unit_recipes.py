@@ -24,9 +24,13 @@ from ..guide.rectified_units import Rectified
 from ..guide.softmax_units import Multinomial
 from ..guide.unit_types import Blocks, _sized, blocks_of
 
-# %% ../../nbs/api/unit_recipes.ipynb #6b2dd539
+# %% ../../nbs/api/unit_recipes.ipynb #1223205f
 def _simple(layers: Iterable[Any]) -> list[Any]:
     return [unit for layer in layers for unit, _ in blocks_of(layer, 0)]
+
+
+def _has_gaussians(layer: Any) -> bool:
+    return any(isinstance(unit, GaussianUnits) for unit in _simple([layer]))
 
 
 def lacks_energy(layers: Iterable[Any]) -> bool:
@@ -86,7 +90,7 @@ def same_units(given: Mapping[str, Any], earlier: Mapping[str, Choice]) -> dict[
             )
     return {name: earlier[name] for name in ("visible", "hidden")}
 
-# %% ../../nbs/api/unit_recipes.ipynb #2bb98b56
+# %% ../../nbs/api/unit_recipes.ipynb #07862f05
 def _centered_sample(data: Any, count: int) -> NDArray[np.float32]:
     """Some rows less their column means, with 0 in the gaps."""
     rows = spaced_rows(data, min(count, data.shape[0]), Device("cpu"))
@@ -104,8 +108,10 @@ def as_bits(data: Any, visible: Any) -> Any:
 def fitting_size(
     count: int, reason: str, units: tuple[Any, Any], n_visible: int
 ) -> tuple[int, str]:
-    """`count` hidden units and the `reason`, unless the hidden layer's type calls for another."""
-    hidden = units[1]
+    """`count` hidden units and the `reason`, unless the types of unit call for another."""
+    visible, hidden = units
+    if not isinstance(visible, Binary) and count > 8 * n_visible:
+        count, reason = 8 * n_visible, "eight to a visible unit; more would need a lower rate"
     if isinstance(hidden, Blocks):
         return sum(size for _, size in hidden.parts), "the size of the blocks"
     if isinstance(hidden, Multinomial) and hidden.size:
@@ -114,7 +120,7 @@ def fitting_size(
         return n_visible, "more Gaussian units than columns would add nothing"
     return count, reason
 
-# %% ../../nbs/api/unit_recipes.ipynb #10eb6cb7
+# %% ../../nbs/api/unit_recipes.ipynb #d3c2f46d
 def rate_factor(data: Any, units: tuple[Any, Any], n_hidden: int) -> float:
     """The share of a binary RBM's learning rate that these units can bear.
 
@@ -126,9 +132,8 @@ def rate_factor(data: Any, units: tuple[Any, Any], n_hidden: int) -> float:
     if not isinstance(visible, Binary):
         rows = _centered_sample(data, 300)
         widest = float(np.linalg.norm(rows, 2)) ** 2 / len(rows)
-        factor *= min(1, 3 / math.sqrt(max(widest, 1) * max(n_hidden / 16, 1)))
+        factor *= min(1, 4.5 / math.sqrt(max(widest, 1) * max(n_hidden / 16, 1)))
     if not isinstance(hidden, Binary):
         states = hidden.sample(np.zeros((500, n_hidden), np.float32), Random(0))
         factor *= min(1, 0.25 / max(float(states.var(axis=0).mean()), 0.25))
-        factor *= 0.2 if any(isinstance(unit, GaussianUnits) for unit in _simple([hidden])) else 1
-    return factor
+    return factor / 5 if _has_gaussians(visible) and _has_gaussians(hidden) else factor  # §13.3
