@@ -32,7 +32,7 @@ def test_exported_code_imports_downwards(module):
         other = node.module.removeprefix("rbm_nb.")
         other_folder = other.partition(".")[0]
         assert other_folder == folder or LAYERS[other_folder] < LAYERS[folder], other
-        if folder == other_folder == "guide":
+        if folder == other_folder and LAYERS[folder] == 1:
             assert MODULES[other].name < path.name, f"{other} is a later chapter"
 
 

@@ -18,3 +18,11 @@ def test_the_usage_examples_run(tmp_path, monkeypatch):
 def test_every_argument_is_in_the_table():
     page = (ROOT / "nbs/manual/settings.md").read_text("utf-8")
     assert [name for name in RBM().get_params() if f"`{name}`" not in page] == []
+
+
+def test_the_table_examples_run():
+    page, names = (ROOT / "nbs/manual/tables.md").read_text("utf-8"), {}
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, names)
+    assert (names["filled"]["target"] == names["table"]["target"]).mean() > 0.95
+    assert names["flowers"].shape == (5, 5)

@@ -203,10 +203,11 @@ def test_gaussian_layers_with_no_distribution_are_refused():
             call()
 
 
-def test_a_gaussian_model_that_blows_up_is_stopped():
+@pytest.mark.parametrize("recipe, rate", [("guide", 1.0), ("auto", 30.0)])
+def test_a_gaussian_model_that_blows_up_is_stopped(recipe, rate):
     data = normal(200, 20)
     with pytest.warns(DivergenceWarning, match="learning_rate"):
-        rbm = quick(n_hidden=50, learning_rate=1.0, epochs=30).fit(data)
+        rbm = quick(n_hidden=50, recipe=recipe, learning_rate=rate, epochs=30).fit(data)
     assert np.isfinite(rbm.reconstruct(data)).all()
     assert quick(n_hidden=10, epochs=30).fit(data).score(data) > independent(data, data) - 0.1
 

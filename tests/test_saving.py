@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,6 +18,8 @@ from rbm_nb.guide.collecting_statistics import CDVariant
 from rbm_nb.guide.contrastive_divergence import ExactGradient
 from rbm_nb.guide.learning_rate import LinearDecay, Piecewise, SteeredRate
 from rbm_nb.guide.momentum import HalveWhileUnstable, MomentumSwitch
+from rbm_nb.guide.rectified_units import Binomial
+from rbm_nb.guide.unit_types import Spin
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -75,10 +78,26 @@ def test_any_options_combine_and_survive_a_save(rows, tmp_path_factory, options,
     assert loaded.history_["reconstruction_error"] == whole.history_["reconstruction_error"]
 
 
-@pytest.mark.parametrize("version", range(1, _files.FORMAT + 1))
-def test_a_file_of_each_format_opens_whole(version, rows):
-    rbm = load(SAVED / f"format_{version}.rbm", device="cpu")
-    recorded = json.loads((SAVED / f"format_{version}.json").read_text())
+def test_each_format_has_a_saved_file():
+    formats = [_files.read_archive(path)[0]["format"] for path in SAVED.glob("format_*.rbm")]
+    assert sorted(formats) == list(range(1, _files.FORMAT + 1))
+
+
+def test_a_file_of_format_2_opens_whole():
+    rbm = load(SAVED / "format_2.rbm", device="cpu")
+    recorded = json.loads((SAVED / "format_2.json").read_text())
+    table = pd.DataFrame(recorded["table"])
+    assert rbm.visible_.columns["colour"].categories == ("blue", "green", "red")
+    assert rbm.visible == {"eggs": Binomial(6)} and rbm.hidden_ == Spin()
+    assert rbm.score(table.dropna()) == pytest.approx(recorded["score"], abs=1e-4)
+    # Finishing the run needs the learned noise, the chains and the values in the gaps.
+    finished = rbm.resume(table).score(table.dropna())
+    assert finished == pytest.approx(recorded["score when finished"], abs=1e-3)
+
+
+def test_a_file_of_format_1_opens_whole(rows):
+    rbm = load(SAVED / "format_1.rbm", device="cpu")
+    recorded = json.loads((SAVED / "format_1.json").read_text())
     assert list(rbm.feature_names_in_) == recorded["columns"]
     assert rbm.get_params()["learning_rate"] == LinearDecay(HalveWhileUnstable(0.05), hold=0.5)
     del rbm.feature_names_in_
