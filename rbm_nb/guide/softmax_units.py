@@ -14,16 +14,17 @@ import numpy as np
 from ..base.arrays import Array, Random, log_factorial, logsumexp, namespace
 from .unit_types import _require_count
 
-# %% ../../nbs/guide/13a_softmax_units.ipynb #835ef7b2
+# %% ../../nbs/guide/13a_softmax_units.ipynb #8fffd41e
 def softmax(total_input: Array) -> Array:
     """exp(x) / Σ exp(x) along the last axis, without overflow."""
     xp = namespace(total_input)
     odds = xp.exp(xp.maximum(total_input - total_input.max(axis=-1, keepdims=True), -60))
     return odds / odds.sum(axis=-1, keepdims=True)
 
-
+# %% ../../nbs/guide/13a_softmax_units.ipynb #334d619b
 def draw_counts(probability: Array, draws: int, random: Random) -> Array:
     """Counts, shaped like `probability`, from `draws` draws among the last axis's options."""
+    _require_count("draws", draws)
     xp, size = namespace(probability), probability.shape[-1]
     edges = probability.reshape(-1, size).cumsum(axis=-1, dtype=np.float64)
     # Row r's options share out the interval from r to r + 1, so one search serves every row.
@@ -34,7 +35,7 @@ def draw_counts(probability: Array, draws: int, random: Random) -> Array:
     xp.add.at(counts, xp.minimum(hits, edges.size - 1), counts.dtype.type(1))  # NaN hits the end
     return counts.reshape(probability.shape)
 
-# %% ../../nbs/guide/13a_softmax_units.ipynb #1b6a0760
+# %% ../../nbs/guide/13a_softmax_units.ipynb #a5642abe
 @dataclass(frozen=True)
 class _Groups:
     draws: int
@@ -43,6 +44,9 @@ class _Groups:
     def __post_init__(self) -> None:
         _require_count("draws", self.draws)
         _require_count("size", 1 if self.size is None else self.size)
+        # A NumPy integer would turn float32 means into float64.
+        object.__setattr__(self, "draws", int(self.draws))
+        object.__setattr__(self, "size", self.size and int(self.size))
 
     def sized(self, n_units: int) -> "_Groups":
         """This layer, if `n_units` is a whole number of groups."""
@@ -61,7 +65,7 @@ class _Groups:
 
     def count_states(self, n_units: int) -> float:
         """How many states a layer of `n_units` has."""
-        size, draws = int(self.size or n_units), int(self.draws)
+        size, draws = self.size or int(n_units), self.draws
         return int(math.comb(draws + size - 1, draws) ** (int(n_units) // size))
 
     def list_states(self, n_units: int, numbers: Array) -> Array:
@@ -80,7 +84,7 @@ class _Groups:
             rank = rank - starts[option]
         return counts.reshape(len(numbers), n_units)
 
-# %% ../../nbs/guide/13a_softmax_units.ipynb #5e3548c2
+# %% ../../nbs/guide/13a_softmax_units.ipynb #630484a0
 @dataclass(frozen=True)
 class Multinomial(_Groups):
     """Groups of `size` units, each holding the counts of `draws` draws from its softmax.
@@ -107,7 +111,7 @@ class Multinomial(_Groups):
         repeats = log_factorial(states.astype(np.float64)).sum(axis=-1)
         return repeats - n_groups * math.lgamma(self.draws + 1)
 
-
+# %% ../../nbs/guide/13a_softmax_units.ipynb #08c05706
 @dataclass(frozen=True)
 class Softmax(Multinomial):
     """Groups of `size` units, with exactly one on in each. With no `size` there is one group."""
