@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from itertools import pairwise
 
 import pytest
 from course import CHAPTERS, NOTEBOOKS, ROOT, cells, sources
@@ -68,3 +69,18 @@ def test_links_lead_somewhere(path):
 def test_the_course_map_lists_every_chapter():
     text = "\n".join(sources(ROOT / "nbs/index.ipynb", "markdown"))
     assert [path.name for path in CHAPTERS if path.name not in text] == []
+
+
+def test_each_chapter_links_to_its_neighbors():
+    def place(path):  # file names give the order, except beyond the guide
+        name = ["annealing", "tempering", "centering"].index(path.stem) if beyond(path) else 0
+        return beyond(path), name, str(path)
+
+    def beyond(path):
+        return path.parent.name == "beyond"
+
+    for before, after in pairwise(sorted(CHAPTERS, key=place)):
+        assert re.search(rf"→\]\(\S*{after.name}", sources(before, "markdown")[0]), before.name
+        assert re.search(rf"\[←[^]]*\]\(\S*{before.name}", sources(after, "markdown")[0]), (
+            after.name
+        )

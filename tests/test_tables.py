@@ -40,7 +40,7 @@ def with_gaps(table):
 
 def test_each_column_gets_its_own_type_and_units(fitted):
     columns = fitted.visible_.columns
-    types = "gaussian softmax binary spin softmax gaussian".split()
+    types = ["gaussian", "softmax", "binary", "spin", "softmax", "gaussian"]
     assert [column.type for column in columns.values()] == types
     units = [n for column in columns.values() for n in range(10)[column.units]]
     assert sorted(units) == list(range(len(fitted.weights_)))

@@ -21,7 +21,7 @@ from .run import Run
 if TYPE_CHECKING:  # training must work where nothing is installed to draw with
     from rbm_nb.base.panels import Panel
 
-# %% ../../nbs/base/monitor.ipynb #9d6c1d15
+# %% ../../nbs/base/monitor.ipynb #5a058565
 def _kernel() -> Any:
     """The Jupyter kernel that is running us, or None."""
     ipython = sys.modules.get("IPython")
@@ -31,6 +31,8 @@ def _kernel() -> Any:
 def _status(run: Run) -> str:
     end = "" if run.epochs is None or run.max_seconds else f" of {run.epochs:,g}"
     speed = f" · {run.steps / run.seconds:,.0f} a second" if run.seconds else ""
+    if run.n_rows == 1:  # a learner that needs no data, whose epochs are just its updates
+        return f"{run.steps:,}{end} updates{speed}"
     return f"epoch {run.epoch:,.1f}{end} · {run.steps:,} updates{speed}"
 
 
