@@ -16,7 +16,7 @@ from ..base.arrays import Array, Random, namespace, to_numpy
 from .contrastive_divergence import Model, Phase
 from .unit_types import blocks_of
 
-# %% ../../nbs/guide/13b_gaussian_units.ipynb #0f2e2d3a
+# %% ../../nbs/guide/13b_gaussian_units.ipynb #16e5a08d
 class GaussianUnits:
     """Real-valued units: given the total input x, normal with mean σ² x and deviation σ.
 
@@ -51,7 +51,7 @@ class GaussianUnits:
         """Real states cannot be listed."""
         return math.inf
 
-
+# %% ../../nbs/guide/13b_gaussian_units.ipynb #e95dd474
 @dataclass(frozen=True)
 class Gaussian(GaussianUnits):
     """Gaussian units whose noise has the fixed standard deviation `sigma`."""
@@ -66,7 +66,7 @@ class Gaussian(GaussianUnits):
             )
         object.__setattr__(self, "sigma", float(self.sigma))  # a NumPy float64 would spread
 
-# %% ../../nbs/guide/13b_gaussian_units.ipynb #10191051
+# %% ../../nbs/guide/13b_gaussian_units.ipynb #38a3d788
 _PACE = 0.2  # of the learning rate
 _LARGEST_MOVE = 0.05  # so that one outlier cannot wreck a variance
 
@@ -76,7 +76,7 @@ def _mean_square(phase: Phase, sigma: Array) -> Array:
     squares = phase.visible**2 + sigma**2 if phase.visible_means else phase.visible**2
     return squares.mean(axis=-2) if phase.share is None else (phase.share * squares).sum(axis=-2)
 
-
+# %% ../../nbs/guide/13b_gaussian_units.ipynb #ce7cb202
 @dataclass(frozen=True, eq=False)
 class LearnedGaussian(GaussianUnits):
     """Gaussian visible units that each learn their noise, which never falls below `floor`.
@@ -123,7 +123,7 @@ class LearnedGaussian(GaussianUnits):
             return self
         return replace(self, log_sigma=np.full(n_units, self.log_sigma, np.float32))
 
-# %% ../../nbs/guide/13b_gaussian_units.ipynb #03999c3f
+# %% ../../nbs/guide/13b_gaussian_units.ipynb #90545dc4
 def _sigmas(unit: object, n_units: int) -> Array:
     """σ for each Gaussian unit of a layer, and 0 for the others: (n_units,), on the host."""
     sigma = np.zeros(n_units)
@@ -137,9 +137,10 @@ def gaussian_coupling(model: Model) -> float:
     visible, hidden = map(_sigmas, (model.visible, model.hidden), model.weights.shape)
     if not (visible.any() and hidden.any()):
         return 0.0
-    return float(np.linalg.norm(visible[:, None] * to_numpy(model.weights) * hidden, 2))
+    scaled = visible[:, None] * to_numpy(model.weights) * hidden
+    return float(np.linalg.norm(scaled, 2)) if np.isfinite(scaled).all() else math.inf
 
-
+# %% ../../nbs/guide/13b_gaussian_units.ipynb #6085c4c6
 def gaussian_log_partition(model: Model) -> float:
     """log Z in nats, in closed form, for a model whose units are all Gaussian."""
     visible, hidden = map(_sigmas, (model.visible, model.hidden), model.weights.shape)
