@@ -69,14 +69,14 @@ class Binomial:
         places = (self.copies + 1) ** namespace(numbers).arange(n_units)
         return (numbers[:, None] // places % (self.copies + 1)).astype(np.float32)
 
-# %% ../../nbs/guide/13c_rectified_units.ipynb #f170e867
+# %% ../../nbs/guide/13c_rectified_units.ipynb #95205d2c
 _NO_ENERGY = (
     "Noisy rectified units are an approximation with no energy, so a model with them has no free "
     "energy or likelihood. Judge it by reconstruction error or by its features, or use Binomial or "
     "Gaussian units."
 )
 
-
+# %% ../../nbs/guide/13c_rectified_units.ipynb #7e63d670
 @dataclass(frozen=True)
 class Rectified:
     """Noisy rectified linear units, max(0, x + noise). Arrays are (cases, units).
