@@ -21,7 +21,7 @@ from rbm_nb.guide.contrastive_divergence import (
 )
 from rbm_nb.guide.gaussian_units import Gaussian, LearnedGaussian
 from rbm_nb.guide.mini_batches import Shuffled
-from rbm_nb.guide.missing_values import LearnedValues, MaskedCD, impute, impute_masked
+from rbm_nb.guide.missing_values import DrawnLabels, LearnedValues, MaskedCD, impute, impute_masked
 from rbm_nb.guide.rectified_units import Binomial, Rectified
 from rbm_nb.guide.softmax_units import Multinomial, Softmax
 from rbm_nb.guide.unit_types import Blocks, Spin, model_for
@@ -142,6 +142,18 @@ def test_bad_settings_are_refused():
         Learner(model, MaskedCD(), 0.1, stages=[LearnedValues(gappy())]).step(Batch(gappy()))
 
 
+@pytest.mark.parametrize("label", [[NAN] * 3, [NAN, 0, NAN], [0, 1, 0]])
+def test_labels_are_drawn_from_the_exact_conditional(label):
+    model = replace(random_model(5, 3, 4, 0.5), visible=Blocks([(Binary(), 2), (Softmax(), 3)]))
+    rows, stage = np.tile([1, 0, *label], (20000, 1)), DrawnLabels()
+    drawn = stage.adjust_batch(Learner(model, MaskedCD(), 0.1, stages=[stage]), Batch(rows)).values
+    listed = np.array([np.hstack(part) for part in product(states(2), np.eye(3))])
+    np.testing.assert_allclose(drawn.mean(0), conditional_mean(model, rows[0], listed), atol=0.015)
+    assert np.isin(drawn, [0, 1]).all() and np.array_equal(rows[0, 2:], label, equal_nan=True)
+    with pytest.raises(ValueError, match="end with the label"):
+        Learner(random_model(5, 3), MaskedCD(), 0.1, stages=[stage])
+
+
 def test_masked_cd_is_the_gradient_of_the_smaller_rbm():
     model, kept = random_model(4, 3, 3), [0, 2, 3]
     rows = np.tile([1, NAN, 0, 1], (20000, 1))
@@ -193,6 +205,18 @@ def test_replay_equals_eager(way):
     replayed, eager = (new_run(gappy(), way, "gpu", capture=c).advance(20) for c in (True, False))
     assert np.isfinite(parameters(eager)).all()
     np.testing.assert_allclose(parameters(replayed), parameters(eager), atol=1e-5)
+
+
+@pytest.mark.gpu
+def test_drawn_labels_replay():
+    data, layer = gappy()[:, :6], Blocks(MIXED.parts[:4])
+    data[:, :3] = np.nan_to_num(data[:, :3])
+    ends = []
+    for capture in True, False:
+        model = model_for(data, 5, layer, device=get_device("gpu"))
+        learner = Learner(model, ContrastiveDivergence(), 0.05, stages=[DrawnLabels()])
+        ends.append(parameters(Run(learner, data, batch_size=16, capture=capture).advance(20)))
+    np.testing.assert_allclose(*ends, atol=1e-5, equal_nan=False)
 
 
 @pytest.mark.gpu
