@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import random_model, states
 from scipy import sparse, special
+from sklearn.impute import KNNImputer
 
+from rbm_nb import RBM, datasets
 from rbm_nb.base.arrays import Random, get_device, to_numpy
 from rbm_nb.base.run import Batch, Run
 from rbm_nb.guide.contrastive_divergence import (
@@ -197,6 +199,49 @@ def test_values_restored_from_other_data_go_unused(way):
     with_them.restore(place, arrays)
     without.restore(place, {key: a for key, a in arrays.items() if "missing" not in key})
     assert np.array_equal(parameters(with_them.advance(8)), parameters(without.advance(8)))
+
+
+def test_rule_26_follows_the_free_energy():
+    """One hidden unit that is always off leaves v ~ N(σ² a, σ²): a step goes `rate` of the way."""
+    model = Model(np.zeros((2, 1)), np.array([0.0, 8.0]), np.array([-50.0]), Gaussian(0.5))
+    rows = np.float32([[0, 0], *[[0, NAN]] * 5000])
+    learner = Learner(model, ContrastiveDivergence(), 0.0, stages=[LearnedValues(rows, 0.25)])
+    Run(learner, rows, batch_size=len(rows)).advance(2)
+    values = learner.memory["missing_values"][:-1]
+    assert values.mean() == pytest.approx(2 * (1 - 0.75**2), abs=0.01)
+    assert values.std() == pytest.approx(0.5 * 0.25 * np.hypot(1, 0.75), abs=0.01)
+
+
+@pytest.mark.parametrize("missing", ["impute", "mask"])
+def test_a_missing_rating_is_not_a_zero(missing):
+    rng = np.random.default_rng(0)
+    ratings = np.float32([[1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1]] * 10)
+    hidden = rng.random(ratings.shape) < 0.3
+    shown = np.where(hidden, NAN, ratings)
+
+    def predictions(table):
+        return RBM(4, missing=missing, epochs=150, random_state=0).fit(table).impute(shown)
+
+    def error(filled):
+        return ((filled - ratings)[hidden] ** 2).mean()
+
+    filled = predictions(shown)
+    assert error(filled) < 0.5 * error(np.nanmean(shown, axis=0))
+    assert error(filled) < 0.5 * error(predictions(np.nan_to_num(shown)))
+
+
+def test_votes_are_imputed_no_worse_than_by_neighbors():
+    votes, errors = datasets.house_votes(), []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        known, shown = (
+            np.where(rng.random(x.shape) < 0.3, NAN, x) for x in (votes.train, votes.test)
+        )
+        fills = [RBM(missing="impute", epochs=100, random_state=seed).fit(known).impute(shown)]
+        fills += [KNNImputer(n_neighbors=k).fit(known).transform(shown) for k in (5, 20, 40)]
+        errors.append([np.nanmean((f - votes.test)[np.isnan(shown)] ** 2) for f in fills])
+    rbm, *neighbors = np.mean(errors, axis=0)
+    assert rbm < min(neighbors)
 
 
 @pytest.mark.gpu
