@@ -29,7 +29,7 @@ from .introduction import SETTINGS
 from .softmax_units import Softmax, softmax
 from .unit_types import blocks_of
 
-# %% ../../nbs/guide/16_discrimination.ipynb #f8354d52
+# %% ../../nbs/guide/16_discrimination.ipynb #595c2c19
 def free_energy_by_listing(model: Model, visible: Array) -> Array:
     """F(v) from the energy of every hidden state, for (cases, visible): (cases,), in nats."""
     n_hidden, xp = len(model.hidden_bias), namespace(visible)
@@ -38,7 +38,7 @@ def free_energy_by_listing(model: Model, visible: Array) -> Array:
     states = list_states(model.hidden, n_hidden, xp.arange(count))
     return -logsumexp(xp.stack([-energy(model, visible, state) for state in states], axis=-1))
 
-
+# %% ../../nbs/guide/16_discrimination.ipynb #f390ec64
 def free_energy_by_entropy(model: Model, visible: Array, on: Array = None) -> Array:
     """Mean energy minus entropy, for (cases, visible) and binary hidden units: (cases,), in nats.
 
@@ -73,18 +73,7 @@ def fit_log_partitions(free_energies: Array, labels: Array) -> NDArray[np.float6
     best = optimize.minimize(loss, start, jac=True, method="BFGS", options={"gtol": 1e-8}).x
     return np.asarray(best - best.mean())
 
-# %% ../../nbs/guide/16_discrimination.ipynb #233be740
-def _count_inputs(model: Model) -> int:
-    """How many visible units come before the label."""
-    unit, at = blocks_of(model.visible, len(model.visible_bias))[-1]
-    if not (isinstance(unit, Softmax) and at.start and unit.size in (None, at.stop - at.start)):
-        raise ValueError(
-            "The visible layer must end with the label, as in "
-            "Blocks([(Binary(), n_inputs), (Softmax(), n_classes)])."
-        )
-    return int(at.start)
-
-
+# %% ../../nbs/guide/16_discrimination.ipynb #980c1ea2
 def _try_each_label(model: Model, inputs: Array) -> tuple[Array, Array, Array]:
     """The hidden input with no label, then with each, and each label's −F up to a constant.
 
@@ -113,7 +102,18 @@ def label_log_probabilities(model: Model, inputs: Array) -> Array:
     scores = namespace(inputs).concatenate(parts)
     return scores - logsumexp(scores)[:, None]
 
-# %% ../../nbs/guide/16_discrimination.ipynb #718e650b
+# %% ../../nbs/guide/16_discrimination.ipynb #bacf8068
+def _count_inputs(model: Model) -> int:
+    """How many visible units come before the label."""
+    unit, at = blocks_of(model.visible, len(model.visible_bias))[-1]
+    if not (isinstance(unit, Softmax) and at.start and unit.size in (None, at.stop - at.start)):
+        raise ValueError(
+            "The visible layer must end with the label, as in "
+            "Blocks([(Binary(), n_inputs), (Softmax(), n_classes)])."
+        )
+    return int(at.start)
+
+
 def _label_phases(model: Model, values: Array) -> tuple[Array, Phase]:
     """The hidden input under the true labels, and the negative phase of log p(label | inputs)."""
     xp, n_inputs, n_cases = namespace(values), _count_inputs(model), len(values)
@@ -134,7 +134,7 @@ def _label_phases(model: Model, values: Array) -> tuple[Array, Phase]:
     as_labelled = shared + matmul(values[:, n_inputs:], model.weights[n_inputs:])
     return as_labelled, Phase(visible, hidden, share)
 
-
+# %% ../../nbs/guide/16_discrimination.ipynb #6112626e
 @dataclass(frozen=True)
 class DiscriminativeGradient:
     """The exact gradient of log p(label | inputs), for a visible layer that ends with the label."""
