@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['encode', 'decode']
 
-# %% ../../nbs/api/settings_as_json.ipynb #3eb9dadf
+# %% ../../nbs/api/settings_as_json.ipynb #70bb336d
 from dataclasses import fields
 from typing import Any
 
@@ -15,6 +15,7 @@ from ._layout import Layout
 from ..beyond.tempering import ParallelTempering
 from ..guide.collecting_statistics import CDVariant
 from ..guide.contrastive_divergence import Binary, ContrastiveDivergence, ExactGradient
+from ..guide.discrimination import DiscriminativeGradient, HybridGradient
 from ..guide.gaussian_units import Gaussian, LearnedGaussian
 from ..guide.introduction import Choice
 from ..guide.learning_rate import LinearDecay, Piecewise, SteeredRate
@@ -33,6 +34,8 @@ _ESTIMATORS = (
     FastPCD,
     ParallelTempering,
     MaskedCD,
+    DiscriminativeGradient,
+    HybridGradient,
 )
 _UNITS = Binary, Spin, Gaussian, LearnedGaussian, Softmax, Multinomial, Binomial, Rectified, Blocks
 _SCHEDULES = LinearDecay, Piecewise, SteeredRate, HalveWhileUnstable, MomentumSwitch

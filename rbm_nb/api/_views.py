@@ -18,8 +18,10 @@ from ..guide.contrastive_divergence import ContrastiveDivergence
 from ..guide.introduction import Choice
 from ..guide.varieties_of_cd import PersistentCD
 
-# %% ../../nbs/api/views.ipynb #0d73b583
-def summary(shape: tuple[int, ...], state: str, settings: Mapping[str, Choice]) -> str:
+# %% ../../nbs/api/views.ipynb #9f3e921a
+def summary(
+    shape: tuple[int, ...], state: str, settings: Mapping[str, Choice], kind: str = "RBM"
+) -> str:
     """HTML for a fitted model: its size, how far it got, and each setting with its reason."""
     left = ' style="text-align:left"'
 
@@ -34,7 +36,7 @@ def summary(shape: tuple[int, ...], state: str, settings: Mapping[str, Choice]) 
         if choice.reason != "off"
     ]
     return (
-        f"<p><b>RBM</b>, {shape[0]:,} visible × {shape[1]:,} hidden. {html.escape(state)}</p>"
+        f"<p><b>{kind}</b>, {shape[0]:,} visible × {shape[1]:,} hidden. {html.escape(state)}</p>"
         f"<table>{row('th', 'setting', 'value', 'why', '§')}{''.join(rows)}</table>"
     )
 

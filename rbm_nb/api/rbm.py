@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RBM', 'load']
 
-# %% ../../nbs/api/rbm.ipynb #31c55542
+# %% ../../nbs/api/rbm.ipynb #01b34a36
 import os
 import warnings
 from collections.abc import Callable
@@ -26,6 +26,7 @@ from ._recipes import SCHEDULED, check_settings, choose, is_auto, needs_end
 from ._settings_as_json import decode, encode
 from ._unit_recipes import given_units, lacks_energy, same_units, unit_choices
 from ._views import default_panels, estimator_lab, picture_shape, summary
+from .classifier import RBMClassifier
 from ..base._files import read_archive, write_archive
 from ..base.arrays import Array, Device, get_device, to_numpy
 from ..base.monitor import _warn_interrupted, watch
@@ -422,13 +423,16 @@ class RBM(_Fitted):
 
 _PARAMETERS = "weights", "visible_bias", "hidden_bias"
 
-# %% ../../nbs/api/rbm.ipynb #395697d7
-def load(path: str | os.PathLike[str], *, device: str | None = None) -> RBM:
-    """Open a saved model. One that was saved with device="gpu" gets "auto", unless you say."""
+# %% ../../nbs/api/rbm.ipynb #c5f2aeda
+def load(path: str | os.PathLike[str], *, device: str | None = None) -> Any:
+    """Open a saved `RBM` or `RBMClassifier`. A saved device="gpu" becomes "auto" unless you say."""
     header, arrays = read_archive(path)
     try:
         given = {name: decode(value) for name, value in header["given"].items()}
         given["device"] = device or {"gpu": "auto"}.get(given["device"], given["device"])
+        if header["model"] == "RBMClassifier":
+            get_device(given["device"])
+            return RBMClassifier._from_file(given, header, arrays)
         rbm = RBM.from_parameters(*(arrays[name] for name in _PARAMETERS)).set_params(**given)
         rbm._forget(header["seed"], arrays.get("base_bias"))
         if header["format"] > 1:  # before that, every model was binary and took no gaps
@@ -445,4 +449,4 @@ def load(path: str | os.PathLike[str], *, device: str | None = None) -> RBM:
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise ValueError(f"{path} is damaged, or needs a newer rbm_nb: {error!r}") from error
     get_device(rbm.device)  # refuse now, not at the first use
-    return rbm  # type: ignore[no-any-return]
+    return rbm
