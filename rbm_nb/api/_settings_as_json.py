@@ -15,6 +15,7 @@ from ._layout import Layout
 from ..beyond.tempering import JumpingPCD, ParallelTempering
 from ..guide.collecting_statistics import CDVariant
 from ..guide.contrastive_divergence import Binary, ContrastiveDivergence, ExactGradient
+from ..guide.discrimination import DiscriminativeGradient, HybridGradient
 from ..guide.gaussian_units import Gaussian, LearnedGaussian
 from ..guide.introduction import Choice
 from ..guide.learning_rate import LinearDecay, Piecewise, SteeredRate
@@ -34,6 +35,8 @@ _ESTIMATORS = (
     ParallelTempering,
     JumpingPCD,
     MaskedCD,
+    DiscriminativeGradient,
+    HybridGradient,
 )
 _UNITS = Binary, Spin, Gaussian, LearnedGaussian, Softmax, Multinomial, Binomial, Rectified, Blocks
 _SCHEDULES = LinearDecay, Piecewise, SteeredRate, HalveWhileUnstable, MomentumSwitch
