@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_classifier', 'choose_classifier', 'assemble_classifier', 'classifier_panels']
 
-# %% ../../nbs/api/classifier_recipe.ipynb #c0b60b4d
+# %% ../../nbs/api/classifier_recipe.ipynb #442fcbc5
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ._assembly import _stages, stream
+from ._estimator import Chooser
 from ._inputs import spaced_rows
 from ._recipes import SCHEDULED, check_settings, is_auto
 from ._unit_recipes import _centered_sample, rate_factor
@@ -27,7 +28,7 @@ from rbm_nb.guide.discrimination import (
     label_log_probabilities,
 )
 from ..guide.gaussian_units import GaussianUnits
-from ..guide.introduction import _POSITIVE, SETTINGS, Choice, Setting
+from ..guide.introduction import _POSITIVE, Choice, Setting
 from ..guide.learning_rate import LinearDecay, value_now
 from ..guide.mini_batches import Shuffled
 from ..guide.missing_values import DrawnLabels
@@ -87,27 +88,20 @@ def _epochs(n_rows: int, batch_size: int, timed: bool) -> tuple[int, str]:
         return 20 * epochs, "as many as max_seconds allows, up to 20 times the usual"
     return epochs, "50, but from 2,000 to 12,000 updates, and within 500 epochs"
 
-# %% ../../nbs/api/classifier_recipe.ipynb #d0b9ac9a
+# %% ../../nbs/api/classifier_recipe.ipynb #c71f3b1f
 def choose_classifier(
     given: Mapping[str, Any], data: Any, visible: Any, n_labeled: int, validated: bool
 ) -> dict[str, Choice]:
-    """A choice for each setting, for `data`, (cases, units), the inputs of all the training rows."""
+    """A choice for each setting, for `data`, (cases, units), the inputs of every training row."""
     (n_rows, n_inputs), objective = data.shape, given["objective"]
     real = any(isinstance(unit, GaussianUnits | Rectified) for unit, _ in blocks_of(visible, 0))
-    chosen = {
-        "objective": Choice(objective, "the default" if objective == "hybrid" else "given", 16)
-    }
-
-    def settle(name: str, value: Any, reason: str) -> Any:
-        if not is_auto(given.get(name, "auto")):
-            value, reason = given[name], "off" if given[name] is None else "given"
-        chosen[name] = Choice(value, reason, SETTINGS.get(name, _WEIGHT).section)
-        return value
-
+    settle = Chooser({**given, "objective": "auto"})
+    settle("objective", objective, "the default" if objective == "hybrid" else "given", 16)
     if objective == "hybrid":
         weight = min(0.1, max(0.01, round(200 / n_labeled, 2)))
         why = "more for fewer labels, from 0.01 to 0.1"
-        settle("generative_weight", *((0.01, "low, for real inputs") if real else (weight, why)))
+        weight, why = (0.01, "low, for real inputs") if real else (weight, why)
+        settle("generative_weight", weight, why, 16)
     size = min(500, max(50, n_rows // 10))
     n_hidden = settle("n_hidden", size, "one for ten rows, from 50 to 500")
     size = min(100, max(10, n_rows // 10))
@@ -116,13 +110,13 @@ def choose_classifier(
     settle("max_seconds", None, "off")
     settle("momentum", 0.9, "smooths the large steps")
     settle("weight_decay", float(f"{min(max(0.1 / n_rows, 8e-6), 1e-3):.1g}"), "more for less data")
-    settle("learning_rate", *_rate(data, visible, {k: c.value for k, c in chosen.items()}))
+    settle("learning_rate", *_rate(data, visible, settle.values))
     settle("early_stopping", validated, f"there is {'' if validated else 'no '}validation data")
     scale = max(0.3 / n_inputs**0.5, min(1, 3 / n_inputs))  # or few inputs would stay linear
     settle("initial_scale", float(f"{scale:.1g}"), "smaller for more columns")
     bias = -4.0 if n_hidden >= 200 else -2.0 if n_hidden >= 20 else 0.0
-    chosen["initial_hidden_bias"] = Choice(bias, "the more units, the fewer start on", 8)
-    return chosen
+    settle("initial_hidden_bias", bias, "the more units, the fewer start on", 8)
+    return settle.chosen
 
 # %% ../../nbs/api/classifier_recipe.ipynb #fb5e0baa
 _WATCHED_ROWS = 2000

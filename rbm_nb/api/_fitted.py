@@ -5,17 +5,18 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/fitted.ipynb #db308d62
+# %% ../../nbs/api/fitted.ipynb #e51345f2
 import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from ._estimator import Estimator
 from ._held_out import fewest_states
 from ._inputs import by_blocks, check_rows, has_gaps
 from ._layout import Layout
@@ -41,15 +42,14 @@ def _count(name: str, value: Any, least: int = 1) -> int:
         raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     return int(value)
 
-# %% ../../nbs/api/fitted.ipynb #77159226
+# %% ../../nbs/api/fitted.ipynb #673b19e2
 _FILL_FIRST = 'Drop such rows, fill them in, or use missing="impute".'
 _NOT_WHOLE = (
     "Only a whole row has a free energy or a likelihood. Drop such rows, or `impute` first."
 )
 
 
-class _Reader(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    device: str
+class _Reader(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
     missing: str
     weights_: Array
     visible_bias_: Array

@@ -5,13 +5,11 @@
 # %% auto #0
 __all__ = ['all_spins', 'check_range', 'check_states']
 
-# %% ../../nbs/api/ranges.ipynb #aa762df4
+# %% ../../nbs/api/ranges.ipynb #ab9f55c0
 import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from ._inputs import by_blocks, extent
 from ..base.arrays import Array, device_of, namespace

@@ -18,11 +18,9 @@ from ..guide.contrastive_divergence import ContrastiveDivergence
 from ..guide.introduction import Choice
 from ..guide.varieties_of_cd import PersistentCD
 
-# %% ../../nbs/api/views.ipynb #9f3e921a
-def summary(
-    shape: tuple[int, ...], state: str, settings: Mapping[str, Choice], kind: str = "RBM"
-) -> str:
-    """HTML for a fitted model: its size, how far it got, and each setting with its reason."""
+# %% ../../nbs/api/views.ipynb #d75ff042
+def summary(kind: str, state: str, settings: Mapping[str, Choice]) -> str:
+    """HTML for a fitted model: its kind, its size and state, and each setting with its reason."""
     left = ' style="text-align:left"'
 
     def row(tag: str, *cells: object) -> str:
@@ -36,7 +34,7 @@ def summary(
         if choice.reason != "off"
     ]
     return (
-        f"<p><b>{kind}</b>, {shape[0]:,} visible × {shape[1]:,} hidden. {html.escape(state)}</p>"
+        f"<p><b>{kind}</b>, {html.escape(state)}</p>"
         f"<table>{row('th', 'setting', 'value', 'why', '§')}{''.join(rows)}</table>"
     )
 

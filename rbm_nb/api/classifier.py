@@ -5,10 +5,8 @@
 # %% auto #0
 __all__ = ['RBMClassifier']
 
-# %% ../../nbs/api/classifier.ipynb #4c45efd5
-import os
+# %% ../../nbs/api/classifier.ipynb #94c76fa4
 from collections.abc import Callable, Mapping
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -17,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -29,15 +27,14 @@ from rbm_nb.api._classifier_recipe import (
     classifier_panels,
 )
 from ._column_types import choose_layout
+from ._estimator import Estimator, state_of
 from ._fitted import _seed
 from ._inputs import by_blocks, check_rows, extent
 from ._layout import Layout
 from ._settings_as_json import decode, encode
 from ._unit_recipes import unit_choices
-from ._views import picture_shape, summary
-from ..base._files import write_archive
+from ._views import picture_shape
 from ..base.arrays import Array, Device, device_of, get_device, namespace, to_numpy
-from ..base.monitor import _warn_interrupted, watch
 from ..base.run import Run
 from ..guide.contrastive_divergence import _ARRAYS, Binary, Model
 from ..guide.discrimination import label_log_probabilities
@@ -76,13 +73,12 @@ def _joined(parts: list[Any], axis: int) -> Any:
     device = device_of(parts[0])
     return device.xp.concatenate([device.put(part) for part in parts], axis=axis)
 
-# %% ../../nbs/api/classifier.ipynb #91c6618a
+# %% ../../nbs/api/classifier.ipynb #c9e823b7
 _NO_GAPS = 'Drop such rows, or fill them in first, as RBM(missing="impute").impute does.'
 _FAR = 20
 
 
-class _Predictor(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    device: str
+class _Predictor(ClassifierMixin, Estimator):  # type: ignore[misc]
     classes_: NDArray[Any]
     weights_: Array
     visible_bias_: Array
@@ -104,7 +100,7 @@ class _Predictor(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable of `classes_` for each row: (cases,)."""
         best = to_numpy(self.predict_log_proba(X).argmax(axis=1))
-        return self.classes_[best]
+        return np.asarray(self.classes_[best])
 
     def _rows(self, X: Any, name: str = "X") -> Any:
         """New rows as (cases, input units), checked."""
@@ -127,7 +123,7 @@ class _Predictor(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-# %% ../../nbs/api/classifier.ipynb #e250ca03
+# %% ../../nbs/api/classifier.ipynb #6b312605
 class RBMClassifier(_Predictor):
     """One RBM over the inputs and the label, for binary, real, categorical or mixed rows.
 
@@ -155,9 +151,7 @@ class RBMClassifier(_Predictor):
         history_: the training curves, as columns for `pandas.DataFrame`.
     """
 
-    settings_: dict[str, Choice]
-    history_: dict[str, list[float]]
-    _state: str
+    _kind = "RBMClassifier"
 
     def __init__(
         self,
@@ -199,58 +193,28 @@ class RBMClassifier(_Predictor):
         `callback(run)` is called at each point of the history, and may call `run.stop()`.
         After an interrupt or a divergence, the last sound model is returned with a warning.
         """
-        if callback is not None and not callable(callback):
-            raise ValueError(f"callback must be a function of the run, not {callback!r}.")
-        new = copy(self)
-        run, stopping = new._begin(X, y, validation, unlabeled)
-        run.callbacks += [callback] if callback else []
-        try:
-            if monitor:
-                watch(run, partial(classifier_panels, new._shape()))
-            else:
-                run.advance()
-        except KeyboardInterrupt:
-            _warn_interrupted(run)
-        finally:  # an error in the callback does not cost the training so far
+        with self._training(monitor, callback) as (new, drive):
+            run, stopping = new._begin(X, y, validation, unlabeled)
+            drive(run, partial(classifier_panels, new._shape()))
             new._adopt(stopping.best(run) if stopping else run.learner.model, run)
-            self.__dict__ = new.__dict__
         return self
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, its settings and its history to one file, for `load`."""
-        check_is_fitted(self, "weights_")
-        given = self.get_params(deep=False)
-        if isinstance(self.random_state, np.random.RandomState):
-            given["random_state"] = None
-        header = {
-            "model": "RBMClassifier",
-            "given": {name: encode(value) for name, value in given.items()},
-            "settings": {name: encode(choice) for name, choice in self.settings_.items()},
-            "feature_names": encode(getattr(self, "feature_names_in_", None)),
-            "visible": encode(self.visible_),
-            "history": self.history_,
-            "state": self._state,
-            "labels_are_objects": self.classes_.dtype == object,
-        }
-        labels = self.classes_.astype(str) if self.classes_.dtype == object else self.classes_
-        arrays = {name: getattr(self, f"{name}_") for name in _ARRAYS}
-        write_archive(path, header, {**arrays, "labels": labels})
+    def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        header, _ = super()._contents()
+        as_objects = self.classes_.dtype == object
+        header |= {"visible": encode(self.visible_), "labels_are_objects": as_objects}
+        labels = self.classes_.astype(str) if as_objects else self.classes_
+        return header, {**{name: getattr(self, f"{name}_") for name in _ARRAYS}, "labels": labels}
 
-    @classmethod
-    def _from_file(cls, given: Any, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
-        new = cls(**given)
-        new.weights_, new.visible_bias_, new.hidden_bias_ = (arrays[name] for name in _ARRAYS)
-        labels, new.visible_ = arrays["labels"], decode(header["visible"])
-        new.classes_ = labels.astype(object) if header["labels_are_objects"] else labels
-        shape = len(new.visible_._owner) + len(labels), len(new.hidden_bias_)
-        if new.weights_.shape != shape or new.visible_bias_.shape != shape[:1]:
+    def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+        super()._restore(header, arrays)
+        self.weights_, self.visible_bias_, self.hidden_bias_ = (arrays[name] for name in _ARRAYS)
+        labels, self.visible_ = arrays["labels"], decode(header["visible"])
+        self.classes_ = labels.astype(object) if header["labels_are_objects"] else labels
+        shape = len(self.visible_._owner) + len(labels), len(self.hidden_bias_)
+        if self.weights_.shape != shape or self.visible_bias_.shape != shape[:1]:
             raise ValueError("The parameters do not fit the columns and the labels.")
-        new.settings_ = {name: decode(choice) for name, choice in header["settings"].items()}
-        new.history_, new._state = header["history"], header["state"]
-        new.n_features_in_ = len(new.visible_.start)
-        if header["feature_names"] is not None:
-            new.feature_names_in_ = np.array(header["feature_names"], object)
-        return new
+        self.n_features_in_ = len(self.visible_.start)
 
     def _begin(self, X: Any, y: Any, validation: Any, unlabeled: Any) -> tuple[Run, Any]:
         """Check the data and the settings, and make a run with an untrained model."""
@@ -300,16 +264,14 @@ class RBMClassifier(_Predictor):
         parts = model.visible.parts[:-1]  # type: ignore[attr-defined]
         self.visible_ = replace(self.visible_, unit=Blocks(parts) if parts[1:] else parts[0][0])
         self.hidden_bias_, self.history_ = model.hidden_bias, run.history
-        self._state = f"{run.epoch:.3g} epochs, {run.steps:,} updates. {run.stopped or ''}"
+        self._state = state_of(run)
 
     def _shape(self) -> tuple[int, int] | None:
         in_order = np.array_equal(self.visible_._owner, np.arange(self.n_features_in_))
         named = hasattr(self, "feature_names_in_")
         return picture_shape(None, self.n_features_in_, named) if in_order else None
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        if not hasattr(self, "weights_"):
-            return super()._repr_mimebundle_(**options)
-        state = f"{len(self.classes_):,} classes. {self._state}"
-        page = summary(self.weights_.shape, state, self.settings_, "RBMClassifier")
-        return {"text/plain": repr(self), "text/html": page}
+    def _size(self) -> str:
+        return "{:,} visible × {:,} hidden, {:,} classes".format(
+            *self.weights_.shape, len(self.classes_)
+        )

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['RBM', 'load']
 
-# %% ../../nbs/api/rbm.ipynb #01b34a36
+# %% ../../nbs/api/rbm.ipynb #07d1054f
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._assembly import assemble, first_model
 from ._column_types import choose_layout, unit_called
+from ._estimator import Driver, open_saved
 from ._fitted import _FILL_FIRST, _count, _Fitted, _seed
 from ._inputs import check_rows, class_codes
 from ._layout import Layout
@@ -25,11 +26,9 @@ from ._likelihood import Normalizer
 from ._recipes import SCHEDULED, check_settings, choose, is_auto, needs_end
 from ._settings_as_json import decode, encode
 from ._unit_recipes import given_units, lacks_energy, same_units, unit_choices
-from ._views import default_panels, estimator_lab, picture_shape, summary
-from .classifier import RBMClassifier
-from ..base._files import read_archive, write_archive
+from ._views import default_panels, estimator_lab, picture_shape
 from ..base.arrays import Array, Device, get_device, to_numpy
-from ..base.monitor import _warn_interrupted, watch
+from ..base.monitor import _warn_interrupted
 from ..base.run import Run, _columns
 from ..guide.contrastive_divergence import GradientEstimator, Model
 from ..guide.introduction import Choice
@@ -40,7 +39,7 @@ from ..guide.unit_types import base_bias_for
 def _values(settings: dict[str, Choice]) -> dict[str, Any]:
     return {name: choice.value for name, choice in settings.items()}
 
-# %% ../../nbs/api/rbm.ipynb #96c6e6b4
+# %% ../../nbs/api/rbm.ipynb #ec0fac39
 class RBM(_Fitted):
     """A Restricted Boltzmann Machine for binary, real, categorical or mixed rows.
 
@@ -78,7 +77,9 @@ class RBM(_Fitted):
         history_: the training curves, as columns for `pandas.DataFrame`.
     """
 
-    settings_: dict[str, Choice]
+    _kind = "RBM"
+    _place: dict[str, Any] | None
+    _snapshot: dict[str, Array]
     _classes: Array
 
     def __init__(
@@ -135,9 +136,9 @@ class RBM(_Fitted):
         `callback(run)` is called at each point of the history, and may call `run.stop()`.
         After an interrupt or a divergence, the last sound model is returned with a warning.
         """
-        new = copy(self)
-        X = new._begin(X, y, validation is not None)
-        return self._become(new, new._train(X, validation, monitor, callback))
+        with self._training(monitor, callback) as (new, drive):
+            new._train(new._begin(X, y, validation is not None), validation, drive)
+        return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """One pass over the chunk X, which counts as an epoch. The first settles each "auto"."""
@@ -147,16 +148,17 @@ class RBM(_Fitted):
         for name in ("early_stopping", "max_seconds"):
             if getattr(self, name) and not is_auto(getattr(self, name)):
                 raise ValueError(f"partial_fit always makes one whole pass, so turn {name} off.")
-        new = copy(self)
-        if hasattr(self, "weights_"):
-            X = self._rows(X)
-            new._classes = class_codes(y, X.shape[0])
-            new._settle(X, False, endless=True)
-        else:
-            X = new._begin(X, y, False, endless=True)
-        if new._place:  # a chunk is not the rest of an earlier epoch
-            new._place = {**new._place, "n_rows": 0}
-        return self._become(new, new._train(X, None, False, None, more=1))
+        with self._training() as (new, drive):
+            if hasattr(self, "weights_"):
+                X = self._rows(X)
+                new._classes = class_codes(y, X.shape[0])
+                new._settle(X, False, endless=True)
+            else:
+                X = new._begin(X, y, False, endless=True)
+            if new._place:  # a chunk is not the rest of an earlier epoch
+                new._place = {**new._place, "n_rows": 0}
+            new._train(X, None, drive, more=1)
+        return self
 
     def resume(
         self,
@@ -172,7 +174,7 @@ class RBM(_Fitted):
         A schedule that had run out starts a new cycle. Changes made by `set_params` apply.
         """
         check_is_fitted(self, "weights_")
-        X, new = self._rows(X), copy(self)
+        X, before = self._rows(X), self._place
         if epochs is not None:
             epochs = _count("epochs", epochs)
         elif self._place and self._place["n_rows"] != X.shape[0]:
@@ -180,25 +182,20 @@ class RBM(_Fitted):
                 f"The run was on {self._place['n_rows']:,} rows, and X has {X.shape[0]:,}. "
                 "Pass the same data to finish it, or give `epochs` to train on this data."
             )
-        if self._classes is not None and len(self._classes) != X.shape[0]:
-            new._classes = None
-        new._settle(X, validation is not None)
-        if new._place and new.settings_["epochs"] != self.settings_.get("epochs"):
-            new._place = {**new._place, "epochs": float(new.settings_["epochs"].value)}
-        # A model that was best under other settings is no longer a fair rival.
-        altered = any(
-            new.settings_.get(name) != self.settings_.get(name)
-            for name in {*new.settings_, *self.settings_} - {"epochs", "max_seconds", "device"}
-        )
-        error = new._train(X, validation, monitor, callback, epochs, altered)
-        if (
-            new._place
-            and self._place
-            and new._place["steps"] == self._place["steps"]
-            and not new._place["stopped"]
-        ):
+        with self._training(monitor, callback) as (new, drive):
+            if self._classes is not None and len(self._classes) != X.shape[0]:
+                new._classes = None
+            new._settle(X, validation is not None)
+            if new._place and new.settings_["epochs"] != self.settings_.get("epochs"):
+                new._place = {**new._place, "epochs": float(new.settings_["epochs"].value)}
+            # A model that was best under other settings is no longer a fair rival.
+            names = {*new.settings_, *self.settings_} - {"epochs", "max_seconds", "device"}
+            altered = any(new.settings_.get(name) != self.settings_.get(name) for name in names)
+            new._train(X, validation, drive, epochs, altered)
+        after = self._place
+        if after and before and after["steps"] == before["steps"] and not after["stopped"]:
             warnings.warn("No update was made. To go on past the end, give `epochs`.", stacklevel=2)
-        return self._become(new, error)
+        return self
 
     def lab(self, X: Any) -> Any:
         """A live lab that trains a new model with these settings on X. This RBM is not changed.
@@ -246,32 +243,27 @@ class RBM(_Fitted):
         rbm.settings_ |= unit_choices(rbm.visible, rbm.hidden, rbm.visible_)
         return rbm
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, its settings and its training state to one file, for `load`."""
-        check_is_fitted(self, "weights_")
-        given = self.get_params(deep=False)
-        if isinstance(self.random_state, np.random.RandomState):
-            given["random_state"] = None
-        header = {
-            "model": "RBM",
-            "given": {name: encode(value) for name, value in given.items()},
-            "settings": {name: encode(choice) for name, choice in self.settings_.items()},
-            "feature_names": encode(getattr(self, "feature_names_in_", None)),
-            "visible": encode(self.visible_),
-            "hidden": encode(self.hidden_),
-            "seed": self._seed,
-            "run": self._place,
-        }
+    def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        header = {"visible": encode(self.visible_), "hidden": encode(self.hidden_)}
+        header |= {"seed": self._seed, "run": self._place}
         arrays = {name: getattr(self, f"{name}_") for name in _PARAMETERS}
         arrays |= {"base_bias": self._normalizer.base_bias, "classes": self._classes}
         arrays |= {f"run/{key}": array for key, array in self._snapshot.items()}
-        write_archive(path, header, {key: a for key, a in arrays.items() if a is not None})
+        return header, {key: array for key, array in arrays.items() if array is not None}
 
-    def _become(self, trained: Self, error: Exception | None) -> Self:
-        self.__dict__ = trained.__dict__
-        if error:
-            raise error
-        return self
+    def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+        plain = RBM.from_parameters(*(arrays[name] for name in _PARAMETERS))
+        self.__dict__ = plain.__dict__ | self.__dict__
+        self._forget(header["seed"], arrays.get("base_bias"))
+        if header["format"] > 1:  # before that, every model was binary and took no gaps
+            self.visible_, self.hidden_ = decode(header["visible"]), decode(header["hidden"])
+            self.n_features_in_ = len(self.visible_.start)
+        else:
+            later = plain.settings_ | {"missing": Choice("error", "off", 17)}
+            self.settings_ = later | self.settings_
+        self._place, self._classes = header["run"], arrays.get("classes")
+        self._snapshot = {key[4:]: array for key, array in arrays.items() if key.startswith("run/")}
+        self.history_ = _columns(self._place["records"] if self._place else [])
 
     def _begin(self, X: Any, y: Any, validated: bool, endless: bool = False) -> Any:
         """Check X and the settings, and become an untrained model for it."""
@@ -291,10 +283,9 @@ class RBM(_Fitted):
 
     def _forget(self, seed: int, base_bias: Array) -> None:
         self._seed, self._normalizer = seed, Normalizer(seed, base_bias)
-        self._place: dict[str, Any] | None = None
-        self._snapshot: dict[str, Array] = {}
+        self._place, self._snapshot = None, {}
         self._classes = None
-        self.history_: dict[str, list[float]] = {}
+        self.history_ = {}
 
     def _settle(self, X: Any, validated: bool, endless: bool = False) -> None:
         """Check the settings, and decide each "auto" that is still open."""
@@ -319,22 +310,11 @@ class RBM(_Fitted):
             )
 
     def _train(
-        self,
-        X: Any,
-        validation: Any,
-        monitor: bool,
-        callback: Any,
-        more: int | None = None,
-        altered: bool = False,
-    ) -> Exception | None:
-        """Carry on from the present parameters and state: to the run's end, or `more` epochs.
-
-        Returns the callback's exception, if it raised one, for when the results are safe.
-        """
+        self, X: Any, validation: Any, drive: Driver, more: int | None = None, altered: bool = False
+    ) -> None:
+        """Carry on from the present parameters and state: to the run's end, or `more` epochs."""
         if validation is not None:
             validation = self._rows(validation, "validation")
-        if callback is not None and not callable(callback):
-            raise ValueError(f"callback must be a function of the run, not {callback!r}.")
         model, device = self._model()
         model = model.to(device)
         run, stopping = assemble(
@@ -346,16 +326,6 @@ class RBM(_Fitted):
             self._seed,
             self.visible_._owner,
         )
-        errors: list[Exception] = []
-
-        def guarded(run: Run) -> None:
-            try:
-                callback(run)
-            except Exception as error:
-                errors.append(error)
-                run.stop(f"The callback raised {error!r}.")
-
-        run.callbacks += [guarded] if callback else []
         if self._place:
             run.restore(self._place, self._state_to_keep(stopping is not None and not altered))
         if more:
@@ -365,10 +335,7 @@ class RBM(_Fitted):
             if stopping and altered:  # after one update, even a new constraint holds
                 stopping.start(run.advance(steps=1).learner)
                 run.memory.pop("waited", None)
-            if monitor:
-                watch(run, lambda: default_panels(run, self._shape()))
-            else:
-                run.advance()
+            drive(run, lambda: default_panels(run, self._shape()))
         except KeyboardInterrupt:
             _warn_interrupted(run)
         self._place, snapshot = run.state()
@@ -378,7 +345,6 @@ class RBM(_Fitted):
         self._snapshot = {key: to_numpy(snapshot[key]) for key in keep}
         self._adopt(best)
         self.history_ = run.history
-        return errors[0] if errors else None
 
     def _state_to_keep(self, same_contest: bool) -> dict[str, Array]:
         """The part of the run's state that still applies.
@@ -410,43 +376,20 @@ class RBM(_Fitted):
         )
         return shape if in_order else None
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        if not hasattr(self, "weights_"):
-            return super()._repr_mimebundle_(**options)
-        state = "Built from parameters."
-        if place := self._place:
-            epochs = place["whole_epochs"] + place["position"] / place["n_rows"]
-            state = f"{epochs:.3g} epochs, {place['steps']:,} updates. {place['stopped'] or ''}"
-        page = summary(self.weights_.shape, state, self.settings_)
-        return {"text/plain": repr(self), "text/html": page}
+    def _size(self) -> str:
+        return "{:,} visible × {:,} hidden".format(*self.weights_.shape)
+
+    @property
+    def _state(self) -> str:  # type: ignore[override]
+        if not (place := self._place):
+            return "Built from parameters."
+        epochs = place["whole_epochs"] + place["position"] / place["n_rows"]
+        return f"{epochs:.3g} epochs, {place['steps']:,} updates. {place['stopped'] or ''}"
 
 
 _PARAMETERS = "weights", "visible_bias", "hidden_bias"
 
-# %% ../../nbs/api/rbm.ipynb #c5f2aeda
+# %% ../../nbs/api/rbm.ipynb #70c6a6f4
 def load(path: str | os.PathLike[str], *, device: str | None = None) -> Any:
-    """Open a saved `RBM` or `RBMClassifier`. A saved device="gpu" becomes "auto" unless you say."""
-    header, arrays = read_archive(path)
-    try:
-        given = {name: decode(value) for name, value in header["given"].items()}
-        given["device"] = device or {"gpu": "auto"}.get(given["device"], given["device"])
-        if header["model"] == "RBMClassifier":
-            get_device(given["device"])
-            return RBMClassifier._from_file(given, header, arrays)
-        rbm = RBM.from_parameters(*(arrays[name] for name in _PARAMETERS)).set_params(**given)
-        rbm._forget(header["seed"], arrays.get("base_bias"))
-        if header["format"] > 1:  # before that, every model was binary and took no gaps
-            rbm.visible_, rbm.hidden_ = decode(header["visible"]), decode(header["hidden"])
-            rbm.n_features_in_, rbm.settings_ = len(rbm.visible_.start), {}
-        else:
-            rbm.settings_["missing"] = Choice("error", "off", 17)
-        rbm.settings_ |= {name: decode(choice) for name, choice in header["settings"].items()}
-        rbm._place, rbm._classes = header["run"], arrays.get("classes")
-        rbm._snapshot = {key[4:]: array for key, array in arrays.items() if key.startswith("run/")}
-        rbm.history_ = _columns(rbm._place["records"] if rbm._place else [])
-        if header["feature_names"] is not None:
-            rbm.feature_names_in_ = np.array(header["feature_names"], object)
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged, or needs a newer rbm_nb: {error!r}") from error
-    get_device(rbm.device)  # refuse now, not at the first use
-    return rbm
+    """Open a saved model of any kind. A saved device="gpu" becomes "auto" unless you say."""
+    return open_saved(path, device)
