@@ -140,11 +140,13 @@ def test_early_stopping_keeps_the_best_model(rows):
 
 
 def test_unlabeled_rows_help_when_the_classes_form_clusters():
-    rng, y = np.random.default_rng(0), np.arange(900) % 3
-    X = (rng.random((3, 40)) < 0.5)[y] ^ (rng.random((900, 40)) < 0.25)
-    alone = quick(n_hidden=30, epochs=300).fit(X[:6], y[:6])
-    helped = quick(n_hidden=30, epochs=60).fit(X[:6], y[:6], unlabeled=X[6:600])
-    assert helped.score(X[600:], y[600:]) > alone.score(X[600:], y[600:]) + 0.05
+    gains, y = [], np.arange(900) % 3
+    for rng in map(np.random.default_rng, range(4)):  # six labels can be lucky
+        X = (rng.random((3, 40)) < 0.5)[y] ^ (rng.random((900, 40)) < 0.25)
+        alone = quick(n_hidden=30, epochs=300).fit(X[:6], y[:6])
+        helped = quick(n_hidden=30, epochs=60).fit(X[:6], y[:6], unlabeled=X[6:600])
+        gains.append(helped.score(X[600:], y[600:]) - alone.score(X[600:], y[600:]))
+    assert np.mean(gains) > 0.05
 
 
 def test_watching_changes_nothing_and_the_panels_draw(rows):

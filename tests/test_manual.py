@@ -2,16 +2,28 @@
 
 import re
 
+import pytest
 from course import ROOT
 
 from rbm_nb import RBM
 
 
-def test_the_usage_examples_run(tmp_path, monkeypatch):
+@pytest.fixture
+def examples(tmp_path, monkeypatch):
+    """Runs a page's examples in an empty folder, and gives the names that they define."""
     monkeypatch.chdir(tmp_path)
-    page, names = (ROOT / "nbs/manual/usage.md").read_text("utf-8"), {}
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(example, names)
+
+    def run(name):
+        page, names = (ROOT / f"nbs/manual/{name}.md").read_text("utf-8"), {}
+        for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+            exec(example, names)
+        return names
+
+    return run
+
+
+def test_the_usage_examples_run(examples):
+    names = examples("usage")
     assert names["rbm"].history_["epoch"][-1] == 7 and names["estimate"].method == "exact"
 
 
@@ -20,9 +32,7 @@ def test_every_argument_is_in_the_table():
     assert [name for name in RBM().get_params() if f"`{name}`" not in page] == []
 
 
-def test_the_table_examples_run():
-    page, names = (ROOT / "nbs/manual/tables.md").read_text("utf-8"), {}
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(example, names)
+def test_the_table_examples_run(examples):
+    names = examples("tables")
     assert (names["filled"]["target"] == names["table"]["target"]).mean() > 0.95
     assert names["flowers"].shape == (5, 5)

@@ -36,14 +36,14 @@ from ..guide.overfitting import EarlyStopping
 from ..guide.rectified_units import Rectified
 from ..guide.unit_types import blocks_of
 
-# %% ../../nbs/api/classifier_recipe.ipynb #406af6cb
+# %% ../../nbs/api/classifier_recipe.ipynb #48f63042
 _FIXED = {
     **dict.fromkeys(["recipe", "method", "gibbs_steps", "n_chains", "sparsity_cost"], "auto"),
     **dict.fromkeys(["sparsity_target", "max_norm"]),
     **{"hidden": "binary", "missing": "error", "l1_decay": 0, "centering": True},
 }
 _WEIGHT = Setting(
-    "generative_weight", "How much do the inputs count?", 16, "0.01 to 0.1", *_POSITIVE
+    "generative_weight", "How much do the inputs count?", 16, "0.001 to 0.1", *_POSITIVE
 )
 
 
@@ -88,7 +88,7 @@ def _epochs(n_rows: int, batch_size: int, timed: bool) -> tuple[int, str]:
         return 20 * epochs, "as many as max_seconds allows, up to 20 times the usual"
     return epochs, "50, but from 2,000 to 12,000 updates, and within 500 epochs"
 
-# %% ../../nbs/api/classifier_recipe.ipynb #c71f3b1f
+# %% ../../nbs/api/classifier_recipe.ipynb #3dc986cf
 def choose_classifier(
     given: Mapping[str, Any], data: Any, visible: Any, n_labeled: int, validated: bool
 ) -> dict[str, Choice]:
@@ -100,7 +100,8 @@ def choose_classifier(
     if objective == "hybrid":
         weight = min(0.1, max(0.01, round(200 / n_labeled, 2)))
         why = "more for fewer labels, from 0.01 to 0.1"
-        weight, why = (0.01, "low, for real inputs") if real else (weight, why)
+        if real:  # its noise is as wide as the data, which blurs a curved boundary
+            weight, why = 0.001 if n_labeled == n_rows else 0.01, "low, for real inputs"
         settle("generative_weight", weight, why, 16)
     size = min(500, max(50, n_rows // 10))
     n_hidden = settle("n_hidden", size, "one for ten rows, from 50 to 500")

@@ -44,12 +44,12 @@ from ..guide.learning_rate import Schedule
 from ..guide.softmax_units import Softmax
 from ..guide.unit_types import Blocks
 
-# %% ../../nbs/api/classifier.ipynb #2ef3e758
+# %% ../../nbs/api/classifier.ipynb #6d6c0d44
 def _labels(y: Any, n_rows: int, name: str) -> NDArray[Any]:
     """`y` as (cases,) labels that can be sorted."""
     if y is None:
         raise ValueError("RBMClassifier requires y to be passed, but the target y is None.")
-    if hasattr(y, "isna") and np.any(y.isna().to_numpy()):
+    if hasattr(y, "isna") and np.asarray(y.isna()).any():
         y = np.full(len(y), np.nan)
     y = column_or_1d(y.to_numpy() if hasattr(y, "isna") else to_numpy(y), warn=True)
     if y.dtype == object and all(isinstance(label, Real | np.bool_ | None) for label in y):
