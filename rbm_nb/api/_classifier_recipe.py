@@ -100,6 +100,8 @@ def choose_classifier(
     if objective == "hybrid":
         weight = min(0.1, max(0.01, round(200 / n_labeled, 2)))
         why = "more for fewer labels, from 0.01 to 0.1"
+        if n_labeled < n_rows and n_labeled <= 100:  # or the few labels drown out the clusters
+            weight, why = 0.3, "high, for unlabelled rows and at most 100 labels"
         if real:  # its noise is as wide as the data, which blurs a curved boundary
             weight, why = 0.001 if n_labeled == n_rows else 0.01, "low, for real inputs"
         settle("generative_weight", weight, why, 16)
