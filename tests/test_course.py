@@ -15,6 +15,8 @@ MODULES = {
     for match in [re.search(r"#\| default_exp (\S+)", "\n".join(sources(path, "code")))]
     if match
 }
+BEYOND = ["annealing", "tempering", "centering", "deep_belief_nets", "deep_boltzmann_machines"]
+BEYOND += ["topics", "ratings", "sequences"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("nbs/manual/*.md"))]
 
 
@@ -73,7 +75,7 @@ def test_the_course_map_lists_every_chapter():
 
 def test_each_chapter_links_to_its_neighbors():
     def place(path):  # file names give the order, except beyond the guide
-        name = ["annealing", "tempering", "centering"].index(path.stem) if beyond(path) else 0
+        name = BEYOND.index(path.stem) if beyond(path) else 0
         return beyond(path), name, str(path)
 
     def beyond(path):
