@@ -53,7 +53,7 @@ def first_model(values: Mapping[str, Any], data: Any, units: tuple[Any, Any], se
         device=Device("cpu"),
     )
 
-# %% ../../nbs/api/assembly.ipynb #9cfb85b9
+# %% ../../nbs/api/assembly.ipynb #445557f5
 def _stages(values: Mapping[str, Any]) -> list[Stage]:
     """A stage for each setting that is on. A scheduled dial is set before the first update."""
     stages: list[Stage] = [Centering()] if values["centering"] else []
@@ -78,10 +78,11 @@ def assemble(
     validation: Any,
     seed: int,
     owner: Any,
+    make_learner: Callable[..., Learner] = Learner,
 ) -> tuple[Run, EarlyStopping | None]:
     """A run that trains `model` in place, and its early stopping if it has any.
 
-    `owner` is the column that each visible unit came from.
+    `owner` is the column that each visible unit came from. `make_learner` acts as `Learner` does.
     """
     gaps, masked = has_gaps(data), values["missing"] == "mask"
     device, steps_per_epoch = (
@@ -111,7 +112,7 @@ def assemble(
     method: Any = (
         copy(values["method"]) if isinstance(values["method"], Stage) else values["method"]
     )
-    learner = Learner(model, method, 0.0, stages=stages, seed=stream(seed, "chains"))
+    learner = make_learner(model, method, 0.0, stages=stages, seed=stream(seed, "chains"))
     order = stream(seed, "order")
     schedules: dict[str, Any] = {n: partial(value_now, values[n]) for n in SCHEDULED if values[n]}
     if callable(steps := values.get("gibbs_steps")):
