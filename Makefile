@@ -37,6 +37,8 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python tests/benchmarks/likelihood.py
 	$(BIN)/python tests/benchmarks/annealing.py
 	$(BIN)/python tests/benchmarks/ranking.py
+	$(BIN)/python tests/benchmarks/imputation.py
+	$(BIN)/python tests/benchmarks/classifier.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

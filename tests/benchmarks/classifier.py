@@ -1,4 +1,4 @@
-"""Test error of RBMClassifier on all of MNIST in grey. About seven minutes on one core.
+"""Test error of RBMClassifier on all of MNIST in grey. About four minutes on one core.
 
 python tests/benchmarks/classifier.py [FOLDER WITH MNIST'S FOUR FILES]
 
