@@ -9,6 +9,7 @@ __all__ = ['Control', 'turn', 'Lab']
 import asyncio
 import html
 import os
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -156,8 +157,16 @@ class Lab:
 
     def _start(self) -> None:
         self.run = self._build(**self.values)
-        self._label = ", ".join(map(_text, self.values.values())) or "earlier run"
+        self._label = self._describe()
         self._screen.draw(self.run.advance(steps=0))
+
+    def _describe(self) -> str:
+        """The controls' values, for a legend. A bare number would not say whose it is."""
+        parts = (
+            value if isinstance(value, str) else f"{self._controls[name].label} {_text(value)}"
+            for name, value in self.values.items()
+        )
+        return textwrap.fill(", ".join(parts), 45) or "earlier run"
 
     def _changed(self, name: str, change: Any) -> None:
         control = self._controls[name]
@@ -169,7 +178,7 @@ class Lab:
             if self.run.steps:
                 self.run.mark(f"{control.label} {_text(change.new)}")
             else:
-                self._label = ", ".join(map(_text, self.values.values()))
+                self._label = self._describe()
             self._screen.draw(self.run)
 
     async def _loop(self) -> None:

@@ -127,7 +127,7 @@ class Curves(Panel):
             self._view, self.stale = view, True
             self.axes.set(xlim=(0, view[0]), ylim=view[1])
             self._annotate(run, lines)
-        return list(lines.values())
+        return [*lines.values(), *(note for note in self._notes if note.get_animated())]
 
     def _right(self, run: Run, histories: list[dict[str, list[float]]]) -> float:
         per_epoch = {"epoch": 1, "step": run.steps_per_epoch, "cases": run.n_rows}.get(self._x)
@@ -172,6 +172,8 @@ class Curves(Panel):
             at, up = clocks[self._x], axes.get_xaxis_transform()
             notes.append(axes.axvline(at, color=COLORS[4], lw=1))
             notes.append(axes.text(at, 0.02, label, transform=up, rotation=90, ha="right", **small))
+            # Drawn after the curves, on a pale ground, so that they cannot hide it.
+            notes[-1].set(animated=True, bbox={"fc": "w", "ec": "none", "alpha": 0.8, "pad": 0.5})
         if key:
             handles, labels = zip(*key, strict=True)
             legend = axes.legend(handles, labels, fontsize=7.5, framealpha=0.6, edgecolor="none")

@@ -85,4 +85,8 @@ def draw_tiles(
     axes.set_title(title, fontsize=10)
     axes.set(xticks=[], yticks=[], facecolor="#cfe3f0")  # shows through the gaps
     axes.spines[:].set_visible(False)
-    return axes.imshow(mosaic, cmap="gray", vmin=limits[0], vmax=limits[1], interpolation="nearest")
+    low, high = limits
+    image = axes.imshow(mosaic, cmap="gray", vmin=low, vmax=high, interpolation="nearest")
+    # A rim of the same colour, or white pixels at the edge would merge with the page.
+    axes.set(xlim=(-1, mosaic.shape[1]), ylim=(mosaic.shape[0], -1))
+    return image
