@@ -229,3 +229,24 @@ def test_cupy_input_trains_on_the_gpu(rows, objective):
     fitted = quick(device="gpu", objective=objective, epochs=50)
     fitted.fit(there, CODES, validation=(there, CODES), unlabeled=rows)
     assert type(fitted.predict_proba(there)) is type(there) and fitted.score(rows, CODES) > 0.95
+
+
+def test_types_are_read_from_the_unlabeled_rows_too():
+    table = pd.DataFrame({"size": np.linspace(-2, 2, 60), "kind": ["x", "y"] * 20 + ["z"] * 20})
+    for rows in table, table.astype({"kind": "category"}):
+        few = rows[:6].astype({"kind": str}).astype({"kind": rows.kind.dtype.name})
+        columns = quick().fit(few, [0, 1] * 3, unlabeled=rows[6:]).visible_.columns
+        assert columns["kind"].categories == ("x", "y", "z")
+        assert np.isclose(columns["size"].center, 0)
+
+
+def test_unscaled_rows_do_not_pass_in_silence(rows):
+    with pytest.warns(UserWarning, match=r"values in \[0, 1\]"):
+        quick().fit(rows, CODES).predict(16 * rows)
+    with pytest.raises(ValueError, match="unlabeled"):
+        quick(visible="binary").fit(rows, CODES, unlabeled=16 * rows)
+
+
+def test_nan_among_text_labels_is_not_a_class(rows):
+    with pytest.raises(ValueError, match="NaN"):
+        quick().fit(rows[:9], ["a", "b", np.nan] * 3)

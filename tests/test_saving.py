@@ -143,3 +143,14 @@ def test_bad_files_are_refused(tmp_path):
     _files.write_archive(path, {"format": _files.FORMAT + 1}, {})
     with pytest.raises(ValueError, match="Upgrade"):
         load(path)
+
+
+def test_a_pickle_from_before_the_other_units_still_works(rows):
+    rbm = RBM(4, epochs=2, random_state=0).fit(rows)
+    later = {"visible", "hidden", "missing", "visible_", "hidden_"}
+    state = {name: value for name, value in rbm.__getstate__().items() if name not in later}
+    state["settings_"] = {name: c for name, c in rbm.settings_.items() if name not in later}
+    old = RBM.__new__(RBM)
+    old.__setstate__(state)
+    assert repr(old) == repr(rbm) and old.score(rows) == rbm.score(rows)
+    assert np.array_equal(old.resume(rows, 1).weights_, rbm.resume(rows, 1).weights_)

@@ -177,3 +177,49 @@ def test_impute_returns_observed_floats_to_the_last_bit():
     gappy = np.where(np.eye(50, 3), np.nan, data)
     filled = quick().fit(data).impute(gappy)
     assert np.array_equal(filled[3:], data[3:]) and np.abs(filled - 1e9).max() < 5
+
+
+def test_fractions_among_measurements_are_real(table):
+    dose = 2e-6 * table.height / 150
+    rbm = quick(epochs=30).fit(rows := table.assign(dose=dose, trace=-1e-9, tall=table.tall * 1.0))
+    types = {name: column.type for name, column in rbm.visible_.columns.items()}
+    assert types["dose"] == "gaussian" and types["tall"] == "binary"
+    drawn = rbm.sample(200, random_state=0)
+    assert np.isfinite(rbm.score(rows)) and drawn.dose.between(1e-6, 4e-6).all()
+    assert drawn.trace.abs().max() < 1e-8
+    assert (
+        quick().fit(table[["colour"]].assign(grey=dose)).visible_.columns["grey"].type == "binary"
+    )
+
+
+def test_features_of_a_row_with_gaps_do_not_depend_on_the_other_rows(table):
+    rbm = quick(missing="impute", epochs=50).fit(gappy := with_gaps(table))
+    features = rbm.transform(gappy)
+    assert np.allclose(features, rbm.transform(gappy[::-1])[::-1], atol=1e-4)
+    whole = rbm.transform(table)
+    assert np.abs(features - whole).mean() < np.abs(whole.mean(axis=0) - whole).mean() / 4
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Series([b"a", b"b", b"c"] * 20),
+        pd.Series([(1, 2), (3, 4), (5, 6)] * 20),
+        pd.Series(pd.cut(np.arange(60), 3)).astype("interval"),
+        pd.Series(np.arange(60) - 7.5).astype(pd.SparseDtype(float)),
+    ],
+    ids=["bytes", "tuples", "intervals", "sparse"],
+)
+@pytest.mark.filterwarnings("ignore:pandas.DataFrame with sparse columns")
+def test_imputing_keeps_rarer_column_types(column):
+    gappy = pd.DataFrame({"x": np.sin(np.arange(60)), "c": column.mask(np.arange(60) % 7 == 0)})
+    filled = quick(missing="impute").fit(gappy).impute(gappy).c
+    assert filled.dtype == gappy.c.dtype and filled.notna().all()
+    assert hasattr(column, "sparse") or set(filled) == set(column)
+
+
+@pytest.mark.gpu
+def test_a_mixed_table_with_gaps_trains_on_the_gpu(table):
+    gappy = with_gaps(table)
+    filled = quick(missing="impute", epochs=100, device="gpu").fit(gappy).impute(gappy)
+    assert (filled.height - table.height)[gappy.height.isna()].abs().mean() < 5

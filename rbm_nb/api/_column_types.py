@@ -43,6 +43,10 @@ def _kind_for(values: Any) -> str:
     return "spin" if low == -1 and high <= 1 and all_spins(values) else "gaussian"
 
 
+def _has_fractions(column: Any) -> bool:
+    return bool((Device("cpu").put(column, float) % 1 > 0).any())
+
+
 def _asked(visible: Any, names: Sequence[Any]) -> list[Any]:
     """What `visible` asks for in each column."""
     if not isinstance(visible, Mapping):
@@ -96,6 +100,8 @@ def _standardized(layout: Layout, numbers: Any) -> Layout:
         for at in range(0, numbers.shape[0], size):
             scaler.partial_fit(Device("cpu").put(numbers[at : at + size], float))
     mean, deviation = np.nan_to_num(scaler.mean_), np.nan_to_num(scaler.scale_, nan=1)
+    constant = (np.nan_to_num(scaler.var_) <= (1e-12 * mean) ** 2) & (mean != 0)
+    deviation[constant] = np.minimum(1, np.abs(mean[constant]))  # or noise would drown a tiny one
     center, scale = layout.center.copy(), layout.scale.copy()
     for unit, columns in real:
         if isinstance(unit, Rectified):  # zero must stay zero
@@ -147,6 +153,9 @@ def choose_layout(table: Any, visible: Any, learn_noise: bool) -> Layout:
         kinds[j] = shared if whole or shared == "binary" else _kind_for(numbers[:, j : j + 1])
     if guessed := [j for j in free if kinds[j] == "gaussian"]:
         _warn_of_doubts(numbers, guessed, names, whole)
+        for j in free:  # among measurements, a column of fractions is one more measurement
+            if kinds[j] == "binary" and _has_fractions(numbers[:, j : j + 1]):
+                kinds[j] = "gaussian"
     known = {kind: unit_called(kind, learn_noise) for kind in set(kinds) - {"auto"}}
     units = [
         Softmax(len(categories[j])) if j in categories else known[k] for j, k in enumerate(kinds)

@@ -119,7 +119,7 @@ class _Reader(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # 
                 return rows
             if self.missing == "mask":
                 return device.xp.where(device.xp.isnan(rows), 0, rows)
-            return impute(model, rows, Random(0, device))
+            return impute(model, rows, None, 50)  # draws would depend on a row's place in X
 
         return by_blocks(self._rows(X), device, lambda rows: function(model, whole(rows)))
 

@@ -93,7 +93,9 @@ def _in_own_type(column: Any, values: Any) -> tuple[Any, Any]:
         return column.cat.add_categories(new) if new else column, values
     if labelled:  # a column that is all gaps has no type that could hold text
         text = any(isinstance(value, str) for value in values)
-        return column.astype(object) if text and holds != "categories" else column, values.tolist()
+        own = {label_of(value): value for value in column.dropna().drop_duplicates()}
+        column = column.astype(object) if text and holds != "categories" else column
+        return column, values.astype(object).map(lambda value: own.get(value, value)).to_numpy()
     if holds == "booleans":
         return column, (values > 0.5).tolist()
     if holds == "integers":
@@ -107,7 +109,10 @@ def filled_frame(frame: Any, guesses: Any) -> Any:
     filled, gaps = frame.copy(), frame.isna().to_numpy()
     for number in map(int, np.flatnonzero(gaps.any(axis=0))):
         rows = np.flatnonzero(gaps[:, number])
-        column, values = _in_own_type(frame.iloc[:, number].copy(), guesses.iloc[rows, number])
+        given = frame.iloc[:, number]
+        packed = hasattr(given, "sparse")  # such a column cannot be written to
+        column = given.sparse.to_dense() if packed else given
+        column, values = _in_own_type(column.copy(), guesses.iloc[rows, number])
         column.iloc[rows] = values
-        filled.isetitem(number, column)
+        filled.isetitem(number, column.astype(given.dtype) if packed else column)
     return filled

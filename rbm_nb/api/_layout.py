@@ -113,8 +113,8 @@ class _Encoder(_Places):
         except KeyError as error:
             raise ValueError(
                 f"Column {self._name(column)!r} of {name} holds {error.args[0]!r}, a category that "
-                f"was not seen in training, which had {str(list(known))[:200]}. Replace it with "
-                "NaN, or fit with a pandas Categorical that lists every category."
+                f"was not seen in training, which had {str(list(known))[:200]}. Fit with a "
+                "pandas Categorical that lists every category, or make it NaN and `impute` it."
             ) from None
 
     def _numbers(self, table: Any, name: str) -> Any:

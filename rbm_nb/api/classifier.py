@@ -6,6 +6,7 @@
 __all__ = ['RBMClassifier']
 
 # %% ../../nbs/api/classifier.ipynb #94c76fa4
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -29,7 +30,7 @@ from rbm_nb.api._classifier_recipe import (
 from ._column_types import choose_layout
 from ._estimator import Estimator, state_of
 from ._fitted import _seed
-from ._inputs import by_blocks, check_rows, extent
+from ._inputs import by_blocks, check_rows, extent, is_frame
 from ._layout import Layout
 from ._settings_as_json import decode, encode
 from ._unit_recipes import unit_choices
@@ -51,6 +52,8 @@ def _labels(y: Any, n_rows: int, name: str) -> NDArray[Any]:
         raise ValueError("RBMClassifier requires y to be passed, but the target y is None.")
     if hasattr(y, "isna") and np.asarray(y.isna()).any():
         y = np.full(len(y), np.nan)
+    if isinstance(y, list | tuple) and any(label != label for label in y if type(label) is float):
+        y = np.full(len(y), np.nan)  # among text, NumPy would turn it into the label "nan"
     y = column_or_1d(y.to_numpy() if hasattr(y, "isna") else to_numpy(y), warn=True)
     if y.dtype == object and all(isinstance(label, Real | np.bool_ | None) for label in y):
         y = np.array([np.nan if label is None else label for label in y])
@@ -65,17 +68,31 @@ def _labels(y: Any, n_rows: int, name: str) -> NDArray[Any]:
     return np.asarray(y)
 
 
-def _joined(parts: list[Any], axis: int) -> Any:
-    """Matrices as one, in float32: sparse if the first is, and otherwise on its device."""
+def _joined(parts: list[Any], axis: int, dtype: Any = np.float32) -> Any:
+    """Matrices as one: sparse if the first is, and otherwise on its device."""
     if sparse.issparse(parts[0]):
         parts = [sparse.csr_array(p if sparse.issparse(p) else to_numpy(p)) for p in parts]
-        return (sparse.hstack if axis else sparse.vstack)(parts, "csr", np.float32)
+        return (sparse.hstack if axis else sparse.vstack)(parts, "csr", dtype)
     device = device_of(parts[0])
-    return device.xp.concatenate([device.put(part) for part in parts], axis=axis)
+    return device.xp.concatenate([device.put(part, dtype) for part in parts], axis=axis)
+
+
+def _pooled(table: Any, more: Any) -> Any:
+    """Labelled and unlabelled rows as one table. The few labelled ones may lack a category."""
+    if more is None or is_frame(table) != is_frame(more):
+        return table
+    if not is_frame(table):
+        return _joined([table, more], 0, np.result_type(table.dtype, more.dtype, np.float32))
+    import pandas as pd
+
+    pooled = pd.concat([table, more.set_axis(table.columns, axis=1)])
+    for column in np.flatnonzero(table.dtypes == "category").tolist():
+        pooled.isetitem(column, pooled.iloc[:, column].astype("category"))
+    return pooled
 
 # %% ../../nbs/api/classifier.ipynb #c9e823b7
 _NO_GAPS = 'Drop such rows, or fill them in first, as RBM(missing="impute").impute does.'
-_FAR = 20
+_NEAR, _FAR = 3, 20
 
 
 class _Predictor(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -106,8 +123,13 @@ class _Predictor(ClassifierMixin, Estimator):  # type: ignore[misc]
         """New rows as (cases, input units), checked."""
         table = check_rows(self, X, name=name)
         rows = replace(self.visible_, unit=Gaussian())._encode(table, name, _NO_GAPS)
-        if max(map(abs, extent(rows))) > _FAR:
-            self.visible_._encode(table, name, _NO_GAPS)
+        if (reach := max(map(abs, extent(rows)))) > _NEAR:
+            try:
+                self.visible_._encode(table, name, _NO_GAPS)
+            except ValueError as error:
+                if reach > _FAR:
+                    raise
+                warnings.warn(str(error), stacklevel=4)
         return rows
 
     def _with_labels(self, rows: Any, y: NDArray[Any], name: str) -> Any:
@@ -226,11 +248,13 @@ class RBMClassifier(_Predictor):
         self.classes_ = np.unique(y)
         if len(self.classes_) < 2:
             raise ValueError("y holds only 1 class, and a classifier needs at least two.")
-        self.visible_ = choose_layout(table, self.visible, self.objective == "generative")
+        more = None if unlabeled is None else check_rows(self, unlabeled, name="unlabeled")
+        pooled = _pooled(table, more)
+        self.visible_ = choose_layout(pooled, self.visible, self.objective == "generative")
         inputs, unit = self.visible_._encode(table, "X", _NO_GAPS), self.visible_.unit
         data = labeled = self._with_labels(inputs, y, "y")
-        if unlabeled is not None:
-            data = self._with_unlabeled(labeled, self._rows(unlabeled, "unlabeled"))
+        if more is not None:
+            data = self._with_unlabeled(labeled, self.visible_._encode(more, "unlabeled", _NO_GAPS))
         held_out = None if validation is None else self._held_out(validation)
 
         n_inputs, seed = inputs.shape[1], _seed(self.random_state)

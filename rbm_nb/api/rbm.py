@@ -259,11 +259,22 @@ class RBM(_Fitted):
             self.visible_, self.hidden_ = decode(header["visible"]), decode(header["hidden"])
             self.n_features_in_ = len(self.visible_.start)
         else:
-            later = plain.settings_ | {"missing": Choice("error", "off", 17)}
-            self.settings_ = later | self.settings_
+            self._become_binary()
         self._place, self._classes = header["run"], arrays.get("classes")
         self._snapshot = {key[4:]: array for key, array in arrays.items() if key.startswith("run/")}
         self.history_ = _columns(self._place["records"] if self._place else [])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(RBM().__dict__ | state)  # an older pickle lacks the newer arguments
+        if hasattr(self, "weights_") and not hasattr(self, "visible_"):
+            self._become_binary()
+
+    def _become_binary(self) -> None:
+        """Fill in what a model lacks if it was saved before there were other types of unit."""
+        self.hidden_ = unit_called("binary")
+        self.visible_ = Layout._plain(self.hidden_, len(self.weights_))
+        later = unit_choices("auto", "binary", self.visible_)
+        self.settings_ = later | {"missing": Choice("error", "off", 17)} | self.settings_
 
     def _begin(self, X: Any, y: Any, validated: bool, endless: bool = False) -> Any:
         """Check X and the settings, and become an untrained model for it."""

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.arrays import Array, Random, device_of, namespace, to_numpy
+from ..base.arrays import Array, Device, Random, device_of, namespace, to_numpy
 from ..base.run import Batch
 from rbm_nb.guide.contrastive_divergence import (
     ContrastiveDivergence,
@@ -65,11 +65,12 @@ def _checked(model: Model, rows: Array) -> Array:
     return device_of(model.weights).put(rows, np.result_type(rows.dtype, np.float32)).copy()
 
 
-def impute(model: Model, rows: Array, random: Random, steps: int = 200) -> Array:
+def impute(model: Model, rows: Array, random: Random | None, steps: int = 200) -> Array:
     """`rows`, (cases, visible), with each NaN replaced by its mean given the rest of its row.
 
     The mean is estimated from `steps` Gibbs steps with the observed entries held fixed. The first
     fifth are burn-in. Like any chain, these can stay in one of several far-apart modes.
+    With no `random`, means stand in for the draws, which is repeatable but only approximate.
     """
     _require_count("steps", steps)
     result, xp, burn_in = _checked(model, rows), namespace(model.weights), steps // 5
@@ -81,7 +82,8 @@ def impute(model: Model, rows: Array, random: Random, steps: int = 200) -> Array
         visible = _fill(model.visible, xp.zeros_like(given) + model.visible_bias, given)
         total = xp.zeros(given.shape, np.float64)
         for step in range(steps):
-            hidden = model.hidden.sample(model.hidden_input(visible), random)
+            x = model.hidden_input(visible)
+            hidden = model.hidden.mean(x) if random is None else model.hidden.sample(x, random)
             total_input = model.visible_input(hidden)
             visible = _fill(model.visible, total_input, given, random)
             if step >= burn_in:
@@ -153,9 +155,9 @@ class LearnedValues(Stage):
         _checked(learner.model, data[:1])
         counts = np.isnan(data).sum(axis=1)
         self._firsts = device.put(counts.cumsum() - counts, np.int64)
-        self._bias = device.put(base_bias_for(data, learner.model.visible))
+        self._bias = device.put(base_bias_for(data, learner.model.to(Device("cpu")).visible))
         # A row is stamped when its values are stored, so those restored from other data go unused.
-        self._stamp = np.float32(1 + zlib.crc32(data.data) % 2**23)
+        self._stamp = device.put([1 + zlib.crc32(data.data) % 2**23])
         learner.memory["missing_stamps"] = device.xp.zeros(len(data), np.float32)
         learner.memory["missing_values"] = device.xp.zeros(int(counts.sum()) + 1, np.float32)
 

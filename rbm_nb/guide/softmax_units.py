@@ -32,7 +32,8 @@ def draw_counts(probability: Array, draws: int, random: Random) -> Array:
     edges, darts = row + edges / edges[:, -1:], row + random.uniform((len(edges), draws))
     hits = xp.searchsorted(edges.ravel(), darts.ravel(), side="right")
     counts = xp.zeros(edges.size, probability.dtype)
-    xp.add.at(counts, xp.minimum(hits, edges.size - 1), counts.dtype.type(1))  # NaN hits the end
+    hits = xp.minimum(hits, edges.size - 1)  # NaN hits the end
+    xp.add.at(counts, hits, xp.ones(len(hits), counts.dtype))
     return counts.reshape(probability.shape)
 
 # %% ../../nbs/guide/13a_softmax_units.ipynb #a5642abe
