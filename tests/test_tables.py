@@ -1,5 +1,7 @@
 """DataFrames of mixed types, and data with gaps."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -210,8 +212,8 @@ def test_features_of_a_row_with_gaps_do_not_depend_on_the_other_rows(table):
     ],
     ids=["bytes", "tuples", "intervals", "sparse"],
 )
-@pytest.mark.filterwarnings("ignore:pandas.DataFrame with sparse columns")
 def test_imputing_keeps_rarer_column_types(column):
+    warnings.filterwarnings("ignore", "pandas.DataFrame with sparse columns")  # scikit-learn's
     gappy = pd.DataFrame({"x": np.sin(np.arange(60)), "c": column.mask(np.arange(60) % 7 == 0)})
     filled = quick(missing="impute").fit(gappy).impute(gappy).c
     assert filled.dtype == gappy.c.dtype and filled.notna().all()
