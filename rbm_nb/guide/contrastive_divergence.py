@@ -292,7 +292,7 @@ def _fault(model: Model, probe: Array) -> str | None:
         return "nearly every hidden unit is saturated, whatever the input"
     return None
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #3294dc21
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #f9dacb2f
 class Learner:
     """Trains `model` in place. `moves` holds each parameter's latest move, by name."""
 
@@ -322,16 +322,21 @@ class Learner:
         """One update from one batch."""
         for stage in self.stages:
             batch = stage.adjust_batch(self, batch)
-        positive, negative = self.estimator(self.model, batch, self.random)
-        moves = phase_difference(positive, negative, self.rate(batch), out=self._scratch)
-        if hasattr(self.model.visible, "write_moves"):  # units with parameters of their own
-            self.model.visible.write_moves(moves, positive, negative, self.rate(batch))
+        moves, positive = self._propose(batch)
         for stage in self.stages:
             stage.adjust_moves(self, moves, positive, batch)
         for name, parameter in self.model.parameters.items():
             parameter += moves[name]
         for stage in self.stages:
             stage.adjust_model(self, batch)
+
+    def _propose(self, batch: Batch) -> tuple[dict[str, Array], Phase]:
+        """Rate × gradient for each parameter, and the positive phase."""
+        positive, negative = self.estimator(self.model, batch, self.random)
+        moves = phase_difference(positive, negative, self.rate(batch), out=self._scratch)
+        if hasattr(self.model.visible, "write_moves"):  # units with parameters of their own
+            self.model.visible.write_moves(moves, positive, negative, self.rate(batch))
+        return moves, positive
 
     def rate(self, batch: Batch) -> Array:
         """The learning rate as a scalar array, reduced for a short last batch."""
