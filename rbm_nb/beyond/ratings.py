@@ -43,7 +43,7 @@ def generate_ratings(
     users, items = np.divmod(rng.permutation(pairs)[:n_ratings], n_items)
     quality = 0.12 * np.log(fame) + rng.normal(0, 0.45, n_items)
     generosity, boldness = rng.normal(3.4, 0.45, n_users), rng.lognormal(0, 0.3, n_users)
-    tastes, traits = rng.normal(0, 0.5, (n_users, 3)), rng.normal(0, 0.5, (n_items, 3))
+    tastes, traits = rng.normal(0, 0.6, (n_users, 3)), rng.normal(0, 0.6, (n_items, 3))
     liking = quality[items] + (tastes[users] * traits[items]).sum(axis=1)
     stars = generosity[users] + boldness[users] * (liking + rng.normal(0, 0.75, n_ratings))
     return np.column_stack([users, items, np.rint(stars).clip(1, 5).astype(np.int64)])
