@@ -93,7 +93,7 @@ def choose_ratings(
     else:
         settle("epochs", 5 * epochs, "as many as max_seconds allows, up to five times the usual")
     settle("max_seconds", None, "off")
-    settle("gibbs_steps", 1, "more steps predict no better")
+    settle("gibbs_steps", 1, "the cheapest; more steps gain little")
     settle("momentum", 0.0, "the batches are large enough without it")
     decay = min(50, n_ratings**0.5 / 4) / n_cases
     settle("weight_decay", float(f"{decay:.2g}"), "50 / cases, and less for a small table")

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from ..base.arrays import Array, Device, Random, matmul, namespace, to_numpy
+from ..base.arrays import Array, Device, Random, matmul, namespace
 from ..base.run import Batch
 from ..guide.contrastive_divergence import Learner, Model, Phase, Stage, Unit
 from ..guide.missing_values import MaskedCD
@@ -55,7 +55,11 @@ def bias_only(train: NDArray[Any], pairs: NDArray[Any], shrink: float = 5) -> ND
     `train` is rows of (user, item, rating), with both numbered from 0. Each offset's square costs
     `shrink` times as much as a squared error.
     """
+    if not shrink > 0:
+        raise ValueError(f"shrink must be above 0, not {shrink!r}.")
     known, asked, stars = train[:, :2].T.astype(int), pairs[:, :2].T.astype(int), train[:, 2]
+    if min(known.min(), asked.min()) < 0:
+        raise ValueError("Number the users and the items from 0.")
     offsets = [np.zeros(size) for size in np.hstack([known, asked]).max(axis=1) + 1]
     for side in [1, 0] * 20:
         left = stars - stars.mean() - offsets[1 - side][known[1 - side]]
@@ -195,7 +199,7 @@ def _masked_chain(
 
 # %% ../../nbs/beyond/ratings.ipynb #6176db45
 class RatingsLearner(Learner):
-    """`MaskedCD(steps)` on the lists in `table`. Give its `Run` the data `learner.cases`.
+    """`MaskedCD(steps)` on the lists in `table`. Give its `Run` `learner.cases` as data.
 
     Its stages see a positive phase with no `visible`. `padded` makes all steps the same shape.
     """
@@ -239,13 +243,13 @@ class RatingsLearner(Learner):
         """Judged on the parameters alone, since a case with many ratings is rightly saturated."""
         return super().fault(self.device.xp.zeros_like(self.model.visible_bias)[None])
 
-# %% ../../nbs/beyond/ratings.ipynb #eeb3bdfa
+# %% ../../nbs/beyond/ratings.ipynb #c95c5b17
 def ratings_model(
     table: RatingTable, n_hidden: int, hidden: Unit | None = None, seed: int = 0
 ) -> Model:
     """An untrained model for `table`, on its device. The hidden units are `Spin` unless given.
 
-    The visible biases give each column's frequencies, as if it had ten more ratings of the usual.
+    The visible biases give each column's frequencies, as if it had ten more typical ratings.
     """
     _require_count("n_hidden", n_hidden)
     usual = table.counts.sum(axis=0) + 1
