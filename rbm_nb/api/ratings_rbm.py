@@ -42,6 +42,7 @@ class _Recommender(RegressorMixin, Estimator):  # type: ignore[misc]
     visible_bias_: Array
     hidden_bias_: Array
     hidden_means_: Array
+    feature_names_in_: NDArray[np.object_]
     _users: Identifiers
     _items: Identifiers
     _rated: Any  # sparse, (users + 1, items + 1): True where there was a training rating
@@ -234,7 +235,8 @@ class RatingsRBM(_Recommender):
     def _read(self, X: Any, y: Any) -> tuple[Array, Array, Array]:
         """Learn the identifiers, and return numbered ratings, sorted, with no pair twice."""
         users, items, ratings, names = read_ratings(X, y, "X")
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         if names:
             self.feature_names_in_ = np.array(names, object)
         self._users, self._items = Identifiers(users, "user"), Identifiers(items, "item")
