@@ -221,7 +221,7 @@ def test_every_form_of_the_table_gives_one_model(form, tmp_path):
     assert np.array_equal(found, quick().fit(TRAIN).predict(HELD_OUT))
 
 
-@given(st.lists(st.integers() | st.text(), min_size=2, max_size=5, unique=True))
+@given(st.lists(st.integers() | st.text('a1 é\0"<\n🎬'), max_size=5))
 def test_any_identifiers_survive_a_file(tmp_path_factory, names):
     names = list(dict.fromkeys([*names, "a", "a\0", 1, "1"]))
     rows = [(name, names[k - 1], k % 2) for k, name in enumerate(names)]
