@@ -37,6 +37,8 @@ def windows(sequences: Sequence[Array], order: int) -> Array:
     The result is (windows, (order + 1) × columns). A sequence that is too short gives none.
     """
     _require_count("order", order)
+    if {np.ndim(frames) for frames in sequences} != {2}:
+        raise ValueError("windows takes a list of (frames, columns) arrays. For one, pass [frames].")
     xp, rows = namespace(sequences[0]), []
     for frames in sequences:
         count = max(len(frames) - order, 0)
@@ -122,9 +124,14 @@ def _only_row(rbm: Model) -> Model:
 
 # %% ../../nbs/beyond/sequences.ipynb #ed3f6d4c
 class ConditionalGradient(Stage):
-    """Lets `estimator` train a `ConditionalModel` on windows. Its chains must be one to a case."""
+    """Lets `estimator` train a `ConditionalModel` on windows. It must start at the data, like CD."""
 
     def __init__(self, estimator: GradientEstimator) -> None:
+        if isinstance(estimator, Stage):
+            raise ValueError(
+                "Each window has an RBM of its own, so chains cannot persist from one batch to "
+                "the next. Use ContrastiveDivergence."
+            )
         self.estimator = estimator
 
     def __call__(self, model: Model, batch: Batch, random: Random) -> tuple[Phase, Phase]:
@@ -163,7 +170,7 @@ class NoisyPast(Stage):
         return replace(batch, values=values)
 
 # %% ../../nbs/beyond/sequences.ipynb #bef1c04c
-def conditional_model_for(rbm: Model, rows: Array, noise: float) -> ConditionalModel:
+def conditional_model_for(rbm: Model, rows: Array, noise: float, seed: int = 0) -> ConditionalModel:
     """The untrained `rbm` with connections from the past, for the windows `rows`, on their device.
 
     Gaussian units start as the linear autoregression with this `noise`. A `LearnedGaussian` that
@@ -178,10 +185,11 @@ def conditional_model_for(rbm: Model, rows: Array, noise: float) -> ConditionalM
         unit = _with_noise(unit, np.sqrt(squares + noise**2 * (matrix**2).sum(axis=0)))
         variance = np.where(real, _sigmas(unit, n_visible) ** 2, np.inf)
         from_past, bias = matrix / variance, np.where(real, offset / variance, bias)
+    to_hidden = np.random.default_rng([seed, 1]).normal(0, 2 / n_past**0.5, (n_past, n_hidden))
     model = ConditionalModel(
         *(rbm.weights, bias, rbm.hidden_bias, unit, rbm.hidden),
         past_to_visible=from_past,
-        past_to_hidden=np.zeros((n_past, n_hidden)),
+        past_to_hidden=to_hidden,
     )
     return cast(ConditionalModel, model.to(device_of(rows)))
 
