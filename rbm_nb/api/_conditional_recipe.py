@@ -55,7 +55,10 @@ def check_conditional(given: Mapping[str, Any], validated: bool) -> None:
         if not is_auto(given[setting.name]):
             setting.check(given[setting.name])
     for name in SCHEDULED:
-        if isinstance(given[name], HalveWhileUnstable | MomentumSwitch):
+        schedule = given[name]
+        while isinstance(schedule, LinearDecay):
+            schedule = schedule.value
+        if isinstance(schedule, HalveWhileUnstable | MomentumSwitch):
             raise ValueError(
                 f"{name}={given[name]} reads a plain RBM's reconstruction error, and cannot read "
                 "windows. Use a number, LinearDecay or Piecewise."

@@ -1,9 +1,10 @@
-"""ConditionalRBM on motion capture, beside a linear autoregression. About 90 s on one core.
+"""ConditionalRBM on motion capture, beside a linear autoregression. About two minutes on one core.
 
 python tests/benchmarks/sequences.py
 
 Each recording is cut by time into 70% for training, 15% for validation and 15% for test, before
-any window is made. The predictors' settings are chosen here, on the validation frames.
+any window is made. The predictors' settings are chosen here, on the validation frames. The
+generators' were chosen by generating from training and validation frames.
 """
 
 import sys
@@ -18,10 +19,12 @@ from rbm_nb import ConditionalRBM, datasets
 from rbm_nb.base.skeleton import poses
 from rbm_nb.beyond.sequences import linear_autoregression, roll_forward, windows
 from rbm_nb.guide.gaussian_units import Gaussian
+from rbm_nb.guide.learning_rate import LinearDecay
 
 SEEDS, WIDTH, GIVEN, AHEAD = range(5), 37, 12, (1, 10)
 ORDERS, NOISES = (2, 3, 6, 12), (0.01, 0.03, 0.1, 0.3)
 TO_GENERATE = {"order": 12, "past_noise": 0.3, "visible": Gaussian(0.3)}
+LARGER = {**TO_GENERATE, "n_hidden": 250, "epochs": 400, "learning_rate": LinearDecay(0.06)}
 
 
 def split(recordings):
@@ -82,9 +85,9 @@ def judge(frames, train):
     return (over > 0).mean(), over.max(), frames[..., -150:, :].std(axis=-2).mean()
 
 
-def generate(name, train, validation, test):
+def generate(name, settings, train, validation, test):
     starts = stretches(test, GIVEN)[::10]
-    models = (ConditionalRBM(**TO_GENERATE, random_state=seed).fit(train) for seed in SEEDS)
+    models = (ConditionalRBM(**settings, random_state=seed).fit(train) for seed in SEEDS)
     made = [m.generate(starts, 300, smooth=True, random_state=m.random_state) for m in models]
     outside, overshoot, movement = np.transpose([judge(frames, train) for frames in made])
     real = judge(np.concatenate(validation + test), train)
@@ -101,7 +104,10 @@ def generate(name, train, validation, test):
 if __name__ == "__main__":
     describe_machine()
     recordings = poses(datasets.motion_capture())
-    met = [generate("jumping", *split(recordings[:1])), generate("both", *split(recordings))]
+    met = [
+        generate("jumping", TO_GENERATE, *split(recordings[:1])),
+        generate("both", LARGER, *split(recordings)),
+    ]
     compare(*split(recordings))
     print(f"      {process_time():.0f} CPU-seconds")
     sys.exit(not all(met))
