@@ -51,7 +51,8 @@ FRAMES = np.array(list(product([0.0, 1.0], repeat=2)))
 
 
 def quick(**settings):
-    return ConditionalRBM(**{"n_hidden": 4, "order": 2, "epochs": 10, "random_state": 0} | settings)
+    usual = {"n_hidden": 4, "order": 2, "gibbs_steps": 1, "epochs": 10, "random_state": 0}
+    return ConditionalRBM(**usual | settings)
 
 
 @pytest.fixture(scope="module")

@@ -92,9 +92,11 @@ def choose_model(settle: Chooser, rows: Array, unit: Any, seed: int) -> Conditio
     n_units = rows.shape[1] // (settle.values["order"] + 1)
     settle("n_hidden", min(100, max(12, 4 * n_units)), "four to a visible unit, from 12 to 100")
     noise = settle("past_noise", 0.1, "a little; long generations may need 0.3")
-    scale = round(n_units**-0.5, 3)
+    scale = min(0.3, round(n_units**-0.5, 3))
     settle("initial_scale", scale, "large, or the linear part leaves the hidden units idle")
-    settle("initial_hidden_bias", -3.0, "units that start off learn to cover one part of a motion", 8)
+    settle(
+        "initial_hidden_bias", -3.0, "units that start off learn to cover one part of a motion", 8
+    )
     some = spaced_rows(rows, min(len(rows), 20_000), Device("cpu"))
     rbm = first_model(settle.values, some[:, -n_units:], (unit, Binary()), seed)
     return conditional_model_for(rbm, some, noise, stream(seed, "past"))
@@ -120,7 +122,10 @@ def choose_training(settle: Chooser, model: ConditionalModel, rows: Array, valid
         settle("epochs", epochs, "50, but from 2,500 to 12,000 updates")
     else:
         settle("epochs", 20 * epochs, "as many as max_seconds allows, up to 20 times the usual")
-    settle("gibbs_steps", 1, "the cheapest")
+    if len(model.visible_bias) <= 8:
+        settle("gibbs_steps", 5, "narrow frames make steps cheap, and they find false modes")
+    else:
+        settle("gibbs_steps", 1, "the cheapest")
     settle("momentum", 0.9, "successive frames are alike, which makes a ravine")
     settle("weight_decay", 1e-4, "the guide's first choice")
     why = "suits the windows' spread, units, batch and momentum; falls to 0"

@@ -135,7 +135,10 @@ class _Reader(Estimator):
     def _model(self, dtype: Any = np.float32) -> ConditionalModel:
         check_is_fitted(self, "weights_")
         arrays = {name: getattr(self, f"{name}_") for name in _PARAMETERS}
-        model, device = ConditionalModel(**arrays, visible=self.visible_.unit), get_device(self.device)
+        model, device = (
+            ConditionalModel(**arrays, visible=self.visible_.unit),
+            get_device(self.device),
+        )
         return model.with_parameters({k: device.put(p, dtype) for k, p in model.parameters.items()})
 
     def _pinned(self, units: Array) -> Array:

@@ -38,7 +38,9 @@ def windows(sequences: Sequence[Array], order: int) -> Array:
     """
     _require_count("order", order)
     if {np.ndim(frames) for frames in sequences} != {2}:
-        raise ValueError("windows takes a list of (frames, columns) arrays. For one, pass [frames].")
+        raise ValueError(
+            "windows takes a list of (frames, columns) arrays. For one, pass [frames]."
+        )
     xp, rows = namespace(sequences[0]), []
     for frames in sequences:
         count = max(len(frames) - order, 0)
@@ -124,7 +126,7 @@ def _only_row(rbm: Model) -> Model:
 
 # %% ../../nbs/beyond/sequences.ipynb #66e1ea00
 class ConditionalGradient(Stage):
-    """Lets `estimator` train a `ConditionalModel` on windows. It must start at the data, like CD."""
+    """Lets `estimator`, whose chains must start at the data, train a `ConditionalModel`."""
 
     def __init__(self, estimator: GradientEstimator) -> None:
         if isinstance(estimator, Stage):
@@ -229,6 +231,6 @@ def predict_frame(model: ConditionalModel, past: Array, steps: int = 10) -> Arra
 
 
 def prediction_error(model: ConditionalModel, rows: Array) -> float:
-    """The root mean square error of `predict_frame` on these windows, in the visible units' scale."""
+    """The root mean square error of `predict_frame` on these windows, over all visible units."""
     past, frames = model.split(rows)
     return float(((predict_frame(model, past) - frames) ** 2).mean(dtype=np.float64) ** 0.5)
