@@ -93,3 +93,12 @@ def test_groups_replay_and_the_devices_agree(visible, hidden):
     assert exact_log_likelihood(eager, gpu.put(data)) == pytest.approx(on_cpu, abs=1e-3)
     drawn = visible.sample(gpu.put(np.tile(x[0], (40_000, 1))), Random(0, gpu))
     assert np.allclose(to_numpy(drawn).mean(axis=0), visible.mean(x[0]), atol=0.03)
+
+
+@pytest.mark.parametrize("name", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_each_row_may_use_its_own_number_of_draws(name):
+    device, used = Device(name), np.tile([[0], [1], [5]], (2000, 1))
+    probability = device.put(np.tile([0.2, 0.8], (6000, 1)))
+    counts = to_numpy(draw_counts(probability, 5, Random(0, device), device.put(used)))
+    assert np.array_equal(counts.sum(axis=1, keepdims=True), used)
+    assert counts[:, 0].sum() / used.sum() == pytest.approx(0.2, abs=0.02)

@@ -21,18 +21,25 @@ def softmax(total_input: Array) -> Array:
     odds = xp.exp(xp.maximum(total_input - total_input.max(axis=-1, keepdims=True), -60))
     return odds / odds.sum(axis=-1, keepdims=True)
 
-# %% ../../nbs/guide/13a_softmax_units.ipynb #334d619b
-def draw_counts(probability: Array, draws: int, random: Random) -> Array:
-    """Counts, shaped like `probability`, from `draws` draws among the last axis's options."""
+# %% ../../nbs/guide/13a_softmax_units.ipynb #3f038401
+def draw_counts(probability: Array, draws: int, random: Random, used: Array = None) -> Array:
+    """Counts, shaped like `probability`, from `draws` draws among the last axis's options.
+
+    With `used`, (rows, 1), each row counts only that many of its draws.
+    """
     _require_count("draws", draws)
     xp, size = namespace(probability), probability.shape[-1]
     edges = probability.reshape(-1, size).cumsum(axis=-1, dtype=np.float64)
     # Row r's options share out the interval from r to r + 1, so one search serves every row.
     row = xp.arange(len(edges), dtype=np.float64)[:, None]
     edges, darts = row + edges / edges[:, -1:], row + random.uniform((len(edges), draws))
+    counts, worth = xp.zeros(edges.size, probability.dtype), probability.dtype.type(1)
+    if used is not None and xp is np:
+        darts = darts[np.arange(draws) < used]
+    elif used is not None:  # a GPU needs fixed shapes, so its spare darts are thrown for nothing
+        worth = (xp.arange(draws) < used).astype(counts.dtype).ravel()
     hits = xp.searchsorted(edges.ravel(), darts.ravel(), side="right")
-    counts = xp.zeros(edges.size, probability.dtype)
-    xp.add.at(counts, xp.minimum(hits, edges.size - 1), counts.dtype.type(1))  # NaN hits the end
+    xp.add.at(counts, xp.minimum(hits, edges.size - 1), worth)  # NaN hits the end
     return counts.reshape(probability.shape)
 
 # %% ../../nbs/guide/13a_softmax_units.ipynb #a5642abe
