@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
-from rbm_nb.base.run import DivergenceWarning, Run
+from rbm_nb.base.arrays import Device, to_numpy
+from rbm_nb.base.run import DivergenceWarning, Run, _SparseRows
 from rbm_nb.guide.mini_batches import Shuffled
 
 
@@ -111,3 +113,16 @@ def test_a_time_limit_sets_the_progress_and_the_end(monkeypatch):
     assert run.advance().steps == run.history["step"][-1] == 80
     run.extend(10)
     assert run.progress == 0 and run.advance().steps == 90
+
+
+@pytest.mark.parametrize("name", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("density", [0, 0.2, 1])
+def test_sparse_rows_are_made_dense_with_fixed_shapes(name, density):
+    matrix = sparse.random_array(
+        (9, 7), density=density, format="csr", dtype=np.float32, random_state=0
+    )
+    matrix.data[:1] = np.nan
+    matrix.indices[1:2] = matrix.indices[:1]  # entries may share a cell
+    device, rows = Device(name), [8, 0, 3, 3, 1]
+    found = _SparseRows(matrix, device).dense(device.put(rows, np.int64))
+    assert np.array_equal(to_numpy(found), matrix.toarray()[rows], equal_nan=True)

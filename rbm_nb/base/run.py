@@ -29,17 +29,38 @@ class Batch:
     weight: float = 1.0
 
 # %% ../../nbs/base/run.ipynb #c5e28e84
+class _SparseRows:
+    """A CSR matrix on a device, whose rows can be made dense inside a recorded step."""
+
+    def __init__(self, matrix: Any, device: Device) -> None:
+        self._xp, self._width = device.xp, matrix.shape[1]
+        self._starts = device.put(matrix.indptr, np.int64)
+        self._columns = device.put(np.append(matrix.indices, 0), np.int32)
+        self._values = device.put(np.append(matrix.data, 0))
+        self._places = device.xp.arange(max(1, np.diff(matrix.indptr).max()))
+
+    def dense(self, rows: Array) -> Array:
+        xp, at = self._xp, self._starts.take(rows)[:, None] + self._places
+        at = xp.where(at < self._starts.take(rows + 1)[:, None], at, len(self._values) - 1)
+        cells = xp.arange(len(rows))[:, None] * self._width + self._columns.take(at)
+        flat = xp.zeros(len(rows) * self._width, np.float32)
+        xp.add.at(flat, cells.ravel(), self._values.take(at).ravel())
+        return flat.reshape(len(rows), self._width)
+
+# %% ../../nbs/base/run.ipynb #56f5d577
 class _Feed:
     """Cuts data into batches. The place in the epoch is kept on the device, for replay."""
 
     def __init__(self, data: Any, batch_size: int, device: Device) -> None:
-        if device.name == "gpu":
-            data = device.put(data)
-        else:  # left in its own type, and converted a batch at a time
-            data = data.tocsr() if sparse.issparse(data) else to_numpy(data)
+        if sparse.issparse(data):
+            data = data.tocsr()
+        else:  # on the CPU it is left in its own type, and converted a batch at a time
+            data = device.put(data) if device.name == "gpu" else to_numpy(data)
         if data.ndim != 2 or 0 in data.shape:
             raise ValueError(f"Expected data of shape (cases, columns), not {data.shape}.")
         self.data, self.device, self.n_rows = data, device, int(data.shape[0])
+        if device.name == "gpu" and sparse.issparse(data):
+            self.data = _SparseRows(data, device)
         self.batch_size = int(min(batch_size, self.n_rows))
         self._order = device.xp.arange(self.n_rows)
         self._next = device.xp.arange(self.batch_size)
@@ -50,7 +71,9 @@ class _Feed:
         self._next[...] = self.device.xp.arange(position, position + self.batch_size)
 
     def values(self, rows: Array) -> Array:
-        if sparse.issparse(self.data) or self.device.name == "cpu":
+        if isinstance(self.data, _SparseRows):
+            return self.data.dense(rows)
+        if self.device.name == "cpu":
             return self.device.put(self.data[rows])
         return self.data.take(rows, axis=0)
 
