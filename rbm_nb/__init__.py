@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 from .api.classifier import RBMClassifier
 from .api.rbm import RBM, load
+from .api.replicated_softmax import ReplicatedSoftmax
 from .base import datasets
 
-__all__ = ["RBM", "RBMClassifier", "datasets", "load"]
+__all__ = ["RBM", "RBMClassifier", "ReplicatedSoftmax", "datasets", "load"]
