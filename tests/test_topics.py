@@ -26,6 +26,7 @@ from rbm_nb.base.run import Batch, DivergenceWarning, Run
 from rbm_nb.beyond.topics import (
     DocumentCD,
     LengthCentering,
+    LengthCurve,
     TopicModel,
     all_heights,
     anneal_lengths,
@@ -120,6 +121,13 @@ def test_annealing_finds_a_needle_among_2_to_the_40_states():
     exact = logsumexp(ways + lengths[:, None] * np.logaddexp(0, 4 * on - 159), axis=1)
     assert np.allclose(curve(lengths)[0], exact, atol=0.5)
     assert np.interp(1000, *curve.upward[:2]) < exact[-1] - 1000
+
+
+def test_the_downward_estimate_is_believed_only_beyond_its_noise():
+    lengths = np.array([0, 1, 10, 100])
+    upward, downward = [[2, 3, 9, 70], [0, 0.1, 0.1, 0.1]], [[7, 4, 8, 90], [2, 2, 2, 2]]
+    curve = LengthCurve(np.array([lengths, *upward]), np.array([lengths, *downward]), 1)
+    assert np.array_equal(curve(lengths), [[2, 3, 9, 90], [0, 1, 0.1, 2]])
 
 
 @given(oracles.models)

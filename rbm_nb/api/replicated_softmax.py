@@ -135,8 +135,8 @@ class _Scorer(_Topics):
 
         `method` "auto" is "exact" for up to 20 hidden units, and otherwise "ais": `chains` chains
         annealed up through `temperatures` lengths, and as many down from the model's peaks. The
-        worse likelihood is believed. The interval is its sampling error, and cannot show a peak
-        that both directions missed.
+        second is believed where its likelihood is clearly worse. The interval is sampling error,
+        and cannot show a peak that both directions missed.
         """
         log_p, errors, _ = self._log_p(X, method, temperatures, chains)
         value, error = float(log_p.mean()), float(errors.mean())

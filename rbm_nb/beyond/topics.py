@@ -238,13 +238,14 @@ class LengthCurve:
     peak: float
 
     def __call__(self, lengths: Array) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The larger log Z at each of `lengths`, and its three standard errors, in nats."""
+        """log Z at each of `lengths`, and how far off it may be through sampling, in nats."""
         lengths = to_numpy(lengths).astype(np.float64)
         up, down = (
             np.array([np.interp(lengths, at, row) for row in rows])
             for at, *rows in (self.upward, self.downward)
         )
-        log_z, error = np.where((down[0] > up[0]) & (lengths > 0), down, up)
+        lead = np.where(lengths > 0, down[0] - up[0], 0)
+        log_z, error = np.where(lead > down[1], down, [up[0], np.maximum(up[1], lead)])
         # Past the last rung, log Z can rise no faster than the highest peak.
         return log_z + np.maximum(lengths - _TOP, 0) * self.peak, error
 
