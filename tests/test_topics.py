@@ -123,6 +123,15 @@ def test_annealing_finds_a_needle_among_2_to_the_40_states():
     assert np.interp(1000, *curve.upward[:2]) < exact[-1] - 1000
 
 
+def test_annealing_takes_short_documents_slowly_in_a_steep_landscape():
+    flat = topic_model(20, 24, scale=0.3)
+    model = TopicModel(flat.weights, flat.visible_bias, flat.hidden_bias - 1.5)
+    pull = model.weights + model.hidden_bias  # for one word, the hidden units can be summed out
+    exact = logsumexp(model.visible_bias + np.logaddexp(0, pull).sum(axis=1))
+    log_z, _ = anneal_lengths(model, temperatures=2000, chains=300)(np.array([1]))
+    assert log_z[0] == pytest.approx(exact, abs=0.4)
+
+
 def test_the_downward_estimate_is_believed_only_beyond_its_noise():
     lengths = np.array([0, 1, 10, 100])
     upward, downward = [[2, 3, 9, 70], [0, 0.1, 0.1, 0.1]], [[7, 4, 8, 90], [2, 2, 2, 2]]

@@ -125,8 +125,9 @@ def _rate(counts: Any, values: Mapping[str, Any]) -> tuple[LinearDecay, str]:
 def choose_topic_settings(given: Mapping[str, Any], counts: Any) -> dict[str, Choice]:
     """A choice for each setting, for `counts`, (documents, words), of which none is empty."""
     (n_rows, n_words), lengths, settle = counts.shape, lengths_of(counts), Chooser(given)
-    size = min(50, n_words, max(8, n_rows // 20))
-    settle("n_hidden", size, "one for 20 documents, from 8 to 50, and no more than the words")
+    size = min(50, n_words, max(8, min(n_rows // 20, int(lengths.sum()) // 2000)))
+    why = "one for 20 documents and 2,000 words of text, from 8 to 50, within the vocabulary"
+    settle("n_hidden", size, why)
     size = min(100, max(10, n_rows // 10))
     batch_size = settle("batch_size", size, "a tenth of the documents, kept between 10 and 100")
     epochs = min(100, math.ceil(3000 / math.ceil(n_rows / batch_size)))

@@ -264,10 +264,12 @@ def anneal_lengths(
     """
     _require_count("temperatures", temperatures, 2)
     _require_count("chains", chains, 2)
-    rungs, n_hidden = np.geomspace(10, _TOP + 10, temperatures + 1) - 10, len(model.hidden_bias)
+    n_hidden = len(model.hidden_bias)
     uniform = np.random.default_rng(seed).integers(2, size=(chains, n_hidden))
     rising = LengthAnnealer(model, uniform, np.full(chains, n_hidden * math.log(2)), seed)
     rising.log_weight -= math.log(chains)
+    onset = 1 / (0.1 + float(heights(model, rising.hidden).std()))
+    rungs = np.geomspace(onset, _TOP + onset, temperatures + 1) - onset
     upward = _sweep(rising, rungs, "AIS upwards" if progress else None)
 
     peaks = find_peaks(model, rising.hidden)[:chains]
