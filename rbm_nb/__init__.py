@@ -6,7 +6,8 @@ Every module below this one is exported from a notebook in nbs/.
 __version__ = "0.1.0"
 
 from .api.classifier import RBMClassifier
+from .api.dbm import DBM
 from .api.rbm import RBM, load
 from .base import datasets
 
-__all__ = ["RBM", "RBMClassifier", "datasets", "load"]
+__all__ = ["DBM", "RBM", "RBMClassifier", "datasets", "load"]
