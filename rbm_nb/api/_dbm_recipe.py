@@ -37,6 +37,7 @@ from ..guide.introduction import Choice
 from ..guide.learning_rate import LinearDecay
 from ..guide.momentum import HalveWhileUnstable, MomentumSwitch
 from ..guide.monitoring_progress import reconstruct
+from ..guide.varieties_of_cd import PersistentCD
 
 # %% ../../nbs/api/dbm_recipe.ipynb #651dd314
 _FIXED = {  # the settings of `RBM` that `DBM` does not offer
@@ -78,11 +79,15 @@ def check_dbm(given: Mapping[str, Any]) -> None:
             )
 
 # %% ../../nbs/api/dbm_recipe.ipynb #76e18662
+def _choose_rbm(given: Mapping[str, Any], n_hidden: int | str, data: Any) -> dict[str, Choice]:
+    as_rbm = {**given, **_FIXED, "n_hidden": n_hidden}
+    return choose(as_rbm, data, (Binary(), Binary()), None, False, {})
+
+
 def choose_dbm(given: Mapping[str, Any], data: Any) -> dict[str, Choice]:
     """A choice for each setting, for `data`, (cases, visible)."""
     sizes = None if is_auto(given["n_hidden"]) else _given_sizes(given["n_hidden"])
-    as_rbm = {**_FIXED, **given, "n_hidden": sizes[0] if sizes else "auto"}
-    rbm = choose(as_rbm, data, (Binary(), Binary()), None, False, {})
+    rbm = _choose_rbm(given, sizes[0] if sizes else "auto", data)
     first, epochs = rbm["n_hidden"], rbm["epochs"].value
     settle = Chooser({**given, "n_hidden": sizes or "auto"})
     both = first.value, math.ceil(first.value / 2)
@@ -101,13 +106,20 @@ def choose_dbm(given: Mapping[str, Any], data: Any) -> dict[str, Choice]:
 _WATCHED_ROWS = 300
 
 
-def _first_rbm(data: Any, n_hidden: int, layer: int, depth: int, seed: int) -> Model:
+def _first_rbm(values: Mapping[str, Any], data: Any, layer: int, seed: int) -> Model:
     """The untrained RBM above `layer`, with the first values that `RBM` would give it."""
-    start = {"scale": 0.3 / data.shape[1] ** 0.5, "hidden_bias": -2.0 if n_hidden >= 100 else 0.0}
-    where = {"seed": stream(seed, "weights"), "device": Device("cpu")}
-    ends = {"bottom": layer == 0, "top": layer == depth - 1}
-    options: dict[str, Any] = start | where | ends
-    return pretraining_model(data, n_hidden, **options)
+    sizes = values["n_hidden"]
+    rbm = _choose_rbm(values, sizes[layer], data)
+    return pretraining_model(
+        data,
+        sizes[layer],
+        bottom=layer == 0,
+        top=layer == len(sizes) - 1,
+        scale=rbm["initial_scale"].value,
+        hidden_bias=rbm["initial_hidden_bias"].value,
+        seed=stream(seed, "weights"),
+        device=Device("cpu"),
+    )
 
 
 def _draw_hidden(rbm: Model, random: Random, rows: Array) -> Array:
@@ -127,9 +139,11 @@ def pretrain(
     share = left and left / 3 / len(sizes)
     each = {**_FIXED, **values, "epochs": values["pretrain_epochs"], "max_seconds": share}
     each["learning_rate"] = values.get("pretrain_rate", values["learning_rate"])
-    for layer, size in enumerate(sizes):
+    # Never JumpingPCD, whose jumps need the energy that doubled units lack.
+    each["method"] = PersistentCD(values["method"].steps, values["n_chains"])
+    for layer in range(len(sizes)):
         own = stream(seed, f"layer {layer}")
-        rbms.append(rbm := _first_rbm(data, size, layer, len(sizes), own).to(device))
+        rbms.append(rbm := _first_rbm(values, data, layer, own).to(device))
         if each["epochs"]:
             run, _ = assemble(rbm, each, data, None, None, own, None)
             drive(run, partial(default_panels, run, None if layer else shape))

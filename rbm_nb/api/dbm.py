@@ -128,8 +128,9 @@ class _Bound(Estimate):
     """An `Estimate` that says, wherever it is shown, that it is of a bound."""
 
     def __repr__(self) -> str:
-        interval = "" if self.method == "exact" else f", {self.low:.2f} to {self.high:.2f}"
-        return f"a lower bound of {self.value:.2f} nats ({self.method} log Z{interval})"
+        if self.method == "exact":
+            return f"a lower bound of {self.value:.2f} nats (exact log Z)"
+        return f"an estimated lower bound of {super().__repr__()}"
 
 
 class _Scorer(_Reader):

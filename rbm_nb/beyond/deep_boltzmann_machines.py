@@ -42,6 +42,8 @@ class DeepModel(Model):
 
     def span(self, layer: int) -> slice:
         """Where a layer's units lie among those of its own side."""
+        if not 0 <= layer < len(self.sizes):
+            raise ValueError(f"The layers are numbered 0 to {len(self.sizes) - 1}, not {layer}.")
         start = sum(self.sizes[layer % 2 : layer : 2])
         return slice(start, start + self.sizes[layer])
 
@@ -51,6 +53,8 @@ class DeepModel(Model):
 
     def between(self, lower: int, upper: int) -> Array:
         """A view of the weights between two layers on opposite sides: (lower's, upper's units)."""
+        if (upper - lower) % 2 == 0:
+            raise ValueError(f"Layers {lower} and {upper} are on one side, so no weights join them.")
         return (self.weights.mT if lower % 2 else self.weights)[self.span(lower), self.span(upper)]
 
     @classmethod
@@ -143,6 +147,7 @@ class DeepLearner(Learner):
     `estimator` should keep persistent chains, or be exact. Those chains, and any centring offsets,
     start from `cases`: a few hundred rows of the data. Weights between hidden layers learn at
     `upper_rate` × the learning rate. Dial: "upper_rate". The other arguments are as in `Learner`.
+    `moves` holds what was proposed, before any of it was taken back.
     """
 
     model: DeepModel
@@ -195,6 +200,10 @@ class Doubled(Binary):
     def mean(self, total_input: Array) -> Array:
         """The probability that each unit is on."""
         return logistic(2 * total_input)
+
+    def log_partition(self, total_input: Array) -> Array:
+        """Refuses, since no distribution has both these conditionals and a plain layer's."""
+        raise ValueError("Doubled units have no free energy. `join` the RBMs, and use the DBM.")
 
 
 def pretraining_model(data: Any, n_hidden: int, *, bottom: bool, top: bool, **start: Any) -> Model:
