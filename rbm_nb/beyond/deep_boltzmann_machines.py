@@ -54,7 +54,9 @@ class DeepModel(Model):
     def between(self, lower: int, upper: int) -> Array:
         """A view of the weights between two layers on opposite sides: (lower's, upper's units)."""
         if (upper - lower) % 2 == 0:
-            raise ValueError(f"Layers {lower} and {upper} are on one side, so no weights join them.")
+            raise ValueError(
+                f"Layers {lower} and {upper} are on one side, so no weights join them."
+            )
         return (self.weights.mT if lower % 2 else self.weights)[self.span(lower), self.span(upper)]
 
     @classmethod
@@ -128,7 +130,9 @@ def mean_field_free_energy(model: DeepModel, visible: Array, sweeps: int = 30) -
     return free_energy(model, even) - xp.sum(entropy, axis=-1)
 
 # %% ../../nbs/beyond/deep_boltzmann_machines.ipynb #ee273409
-def _take_back(model: DeepModel, pair: tuple[int, int], amount: Array, offsets: list[Array]) -> None:
+def _take_back(
+    model: DeepModel, pair: tuple[int, int], amount: Array, offsets: list[Array]
+) -> None:
     """Lower the weights between two layers by `amount`, keeping the inputs at the `offsets`."""
     (lower, upper), biases = pair, model.layers(model.visible_bias, model.hidden_bias)
     biases[lower] += (amount * offsets[upper]).sum(axis=1)
@@ -182,7 +186,10 @@ class DeepLearner(Learner):
         """One update from one batch."""
         model, depth = self.model, len(self.model.sizes)
         super().step(replace(batch, values=mean_field(model, batch.values, self.sweeps)))
-        moves, excess = replace(model, weights=self.moves["weights"]), 1 - self.dials.array("upper_rate")
+        moves, excess = (
+            replace(model, weights=self.moves["weights"]),
+            1 - self.dials.array("upper_rate"),
+        )
         for k in range(1, depth - 1):
             _take_back(model, (k, k + 1), excess * moves.between(k, k + 1), self._offsets)
         for pair in [(k, far) for k in range(depth) for far in range(k + 3, depth, 2)]:
