@@ -45,8 +45,10 @@ from ..guide.softmax_units import Softmax
 from ..guide.unit_types import Blocks
 
 # %% ../../nbs/api/classifier.ipynb #6d6c0d44
-def _labels(y: Any, n_rows: int, name: str) -> NDArray[Any]:
-    """`y` as (cases,) labels that can be sorted."""
+def _labels(
+    y: Any, n_rows: int, name: str, no_gaps: str = "Pass rows with no label as `unlabeled=`."
+) -> NDArray[Any]:
+    """`y` as (cases,) labels that can be sorted. `no_gaps` says what to do about missing ones."""
     if y is None:
         raise ValueError("RBMClassifier requires y to be passed, but the target y is None.")
     if hasattr(y, "isna") and np.asarray(y.isna()).any():
@@ -55,7 +57,7 @@ def _labels(y: Any, n_rows: int, name: str) -> NDArray[Any]:
     if y.dtype == object and all(isinstance(label, Real | np.bool_ | None) for label in y):
         y = np.array([np.nan if label is None else label for label in y])
     if y.dtype.kind == "f" and not np.isfinite(y).all():
-        raise ValueError(f"{name} holds NaN or inf. Pass rows with no label as `unlabeled=`.")
+        raise ValueError(f"{name} holds NaN or inf. {no_gaps}")
     if y.dtype == object and not all(isinstance(label, str) for label in y):
         raise ValueError(
             f"Unknown label type: {name} must be all text or all numbers, with no gaps."
@@ -63,6 +65,16 @@ def _labels(y: Any, n_rows: int, name: str) -> NDArray[Any]:
     if len(y) != n_rows:
         raise ValueError(f"{name} must have one label for each of the {n_rows} rows, not {len(y)}.")
     return np.asarray(y)
+
+
+def _one_hot(y: NDArray[Any], classes: NDArray[Any], name: str) -> NDArray[np.float32]:
+    """(cases, classes), with a 1 at each row's label."""
+    number = {label: k for k, label in enumerate(classes.tolist())}
+    if unknown := set(y.tolist()) - set(number):
+        raise ValueError(f"{name} holds the label {unknown.pop()!r}, unseen in training.")
+    labels = np.zeros((len(y), len(number)), np.float32)
+    labels[np.arange(len(y)), [number[label] for label in y.tolist()]] = 1
+    return labels
 
 
 def _joined(parts: list[Any], axis: int) -> Any:
@@ -111,12 +123,14 @@ class _Predictor(ClassifierMixin, Estimator):  # type: ignore[misc]
         return rows
 
     def _with_labels(self, rows: Any, y: NDArray[Any], name: str) -> Any:
-        number = {label: k for k, label in enumerate(self.classes_.tolist())}
-        if unknown := set(y.tolist()) - set(number):
-            raise ValueError(f"{name} holds the label {unknown.pop()!r}, which y does not.")
-        labels = np.zeros((len(y), len(number)), np.float32)
-        labels[np.arange(len(y)), [number[label] for label in y.tolist()]] = 1
-        return _joined([rows, labels], axis=1)
+        return _joined([rows, _one_hot(y, self.classes_, name)], axis=1)
+
+    def _held_out(self, validation: Any) -> Any:
+        if not (isinstance(validation, tuple | list) and len(validation) == 2):
+            raise ValueError("validation must be a pair, (X, y).")
+        rows = self._rows(validation[0], "validation")
+        y = _labels(validation[1], rows.shape[0], "validation's y")
+        return self._with_labels(rows, y, "validation")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -244,13 +258,6 @@ class RBMClassifier(_Predictor):
         layer = Blocks([(unit, n_inputs), (Softmax(), len(self.classes_))])
         model = first_model(values, labeled, (layer, Binary()), seed).to(device)
         return assemble_classifier(model, values, data, labeled, held_out, seed)
-
-    def _held_out(self, validation: Any) -> Any:
-        if not (isinstance(validation, tuple | list) and len(validation) == 2):
-            raise ValueError("validation must be a pair, (X, y).")
-        rows = self._rows(validation[0], "validation")
-        y = _labels(validation[1], rows.shape[0], "validation's y")
-        return self._with_labels(rows, y, "validation")
 
     def _with_unlabeled(self, labeled: Any, rows: Any) -> Any:
         """All the rows. The labelled ones are repeated until they are not drowned by the others."""
