@@ -25,6 +25,7 @@ from .rbm import RBM, _values
 from ..base.arrays import Array, Device
 from ..base.run import _columns
 from ..beyond.deep_belief_nets import SampledBatch, pass_up
+from ..guide.collecting_statistics import guide_statistics
 from ..guide.contrastive_divergence import Binary, Learner, Model
 from ..guide.introduction import SETTINGS, Choice
 from ..guide.softmax_units import Softmax
@@ -84,13 +85,13 @@ def _sampling_learner(*arguments: Any, stages: Sequence[Any], seed: int) -> Lear
 
 @dataclass
 class Stack:
-    """Trains `models`, lowest first, on `device`. With `sampled`, upper layers see 0 and 1."""
+    """Trains `models`, lowest first, on `device`. `aim` is "density", "features" or "code"."""
 
     layout: Layout
     device: Device
     seed: int
     drive: Driver
-    sampled: bool
+    aim: str
     models: list[Model] = field(default_factory=list)
     choices: list[dict[str, Choice]] = field(default_factory=list)
     records: list[dict[str, float]] = field(default_factory=list)
@@ -124,10 +125,15 @@ class Stack:
     def _add(self, given: Mapping[str, Any], parts: Sequence[Any], units: Any, owner: Any) -> None:
         data, held_out = parts[0], parts[1] if parts[1:] else None
         number = len(self.models) + 1
+        unsampled = self.aim == "code" and is_auto(given["method"])
+        given = {**given, "method": "cd"} if unsampled else given
         chosen = choose(given, data, units, None, held_out is not None, {})
+        if unsampled:
+            method = guide_statistics(chosen["method"].value.steps)
+            chosen["method"] = Choice(method, "unsampled reconstructions keep the fine detail", 3)
         values, seed = _values(chosen), stream(self.seed, f"layer {number}")
         model = first_model(values, data, units, seed).to(self.device)
-        learner: Any = _sampling_learner if self.sampled and number > 1 else Learner
+        learner: Any = _sampling_learner if self.aim == "density" and number > 1 else Learner
         run, stopping = assemble(model, values, data, None, held_out, seed, owner, learner)
         run.memory["layer"] = number
         shape = shape_of(self.layout) if number == 1 else None

@@ -244,7 +244,7 @@ class DBN(_Believer):
         with self._training(monitor, callback) as (new, drive):
             layers, device = new._layers(validation is not None), get_device(self.device)
             parts, one_hot = new._read(X, labels, validation)
-            stack = Stack(new.visible_, device, _seed(self.random_state), drive, sampled=True)
+            stack = Stack(new.visible_, device, _seed(self.random_state), drive, "density")
             stack.train(layers, parts, Binary(), one_hot)
             new._adopt(stack)
         warn_if_unfinished(drive, stack.records[-1]["layer"] == len(layers))

@@ -8,6 +8,7 @@ __all__ = ['DBNClassifier', 'DBNAutoencoder']
 # %% ../../nbs/api/fine_tuned.ipynb #daa1528d
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, ClassVar, Self
@@ -36,7 +37,7 @@ from rbm_nb.api._stack import (
 from ._unit_recipes import unit_choices
 from .classifier import _NO_GAPS, _joined, _labels, _Predictor
 from .rbm import RBM
-from ..base.arrays import Array, get_device, logsumexp, to_numpy
+from ..base.arrays import Array, Device, get_device, logsumexp, to_numpy
 from ..base.run import Run
 from rbm_nb.beyond.deep_belief_nets import (
     FineTuner,
@@ -49,13 +50,14 @@ from rbm_nb.beyond.deep_belief_nets import (
     unroll,
 )
 from ..guide.contrastive_divergence import Binary, Model
-from ..guide.gaussian_units import Gaussian
+from ..guide.gaussian_units import Gaussian, GaussianUnits, _sigmas
 from ..guide.introduction import Choice
 from ..guide.learning_rate import LinearDecay, Piecewise, Schedule, value_now
 from ..guide.mini_batches import Shuffled
 from ..guide.momentum import Momentum
 from ..guide.overfitting import EarlyStopping
 from ..guide.softmax_units import Softmax
+from ..guide.unit_types import Blocks, blocks_of
 from ..guide.weight_decay import L2Decay
 
 # %% ../../nbs/api/fine_tuned.ipynb #6cac324a
@@ -116,6 +118,7 @@ class _FineTuned(Estimator):
     """Subclasses say how a stack becomes a net, and how that net is judged."""
 
     _top: ClassVar[Any]  # the highest hidden layer's type of unit
+    _aim: ClassVar[str]
     _curve: ClassVar[tuple[str, str]]  # the name of what `_measure` gives, and its unit
     weights_: Any
     biases_: list[Array]
@@ -170,9 +173,7 @@ class _FineTuned(Estimator):
         """Check the settings, and give X as (cases, input units)."""
         _check(self.get_params(deep=False), validated)
         table = check_rows(self, X, reset=True)
-        self.visible_ = choose_layout(table, self.visible, False)
-        if getattr(self.visible_.unit, "parameters", None):
-            raise ValueError('Fine-tuning cannot learn a variance. Use "gaussian" in visible=.')
+        self.visible_ = choose_layout(table, self.visible, True)
         return self.visible_._encode(table, "X", _NO_GAPS)
 
     def _train(self, inputs: Any, data: Any, held_out: Any, drive: Driver) -> None:
@@ -182,7 +183,7 @@ class _FineTuned(Estimator):
         sizes = usual if is_auto(self.n_hidden) else layer_sizes(self.n_hidden, 1)
         if any(map(is_auto, sizes)):
             raise ValueError(f'n_hidden must be "auto" or list numbers, not {self.n_hidden!r}.')
-        stack = Stack(self.visible_, device, _seed(self.random_state), drive, sampled=False)
+        stack = Stack(self.visible_, device, _seed(self.random_state), drive, self._aim)
         some = spaced_rows(inputs, min(inputs.shape[0], 500), device)
         if self._pretrains:
             given["max_seconds"] = seconds = self.max_seconds and self.max_seconds / 2
@@ -193,6 +194,7 @@ class _FineTuned(Estimator):
             for number, (size, pair) in enumerate(zip(sizes, pairwise(units), strict=True)):
                 rows, seed = pass_up(stack.models, some), stream(stack.seed, f"layer {number}")
                 stack.models.append(scaled_start(rows, size, *pair, seed=seed))
+        self.visible_ = replace(self.visible_, unit=stack.models[0].to(Device("cpu")).visible)
         net = self._unrolled(stack.models)
         settle = _choose(given, data.shape[0], self._rate(net, some))
         validated = held_out is not None
@@ -327,7 +329,8 @@ class DBNClassifier(_FineTuned, _Predictor):
         history_, pretraining_history_: the training curves, as columns for `pandas.DataFrame`.
     """
 
-    _kind, _top, _curve = "DBNClassifier", Binary(), ("accuracy", "fraction correct")
+    _kind, _top, _aim = "DBNClassifier", Binary(), "features"
+    _curve = ("accuracy", "fraction correct")
 
     def fit(
         self,
@@ -381,7 +384,7 @@ class DBNClassifier(_FineTuned, _Predictor):
         return as_classifier(stack, len(self.classes_))
 
     def _rate(self, net: Network, rows: Array) -> float:
-        return 20 * min(1, 8 / max(1, *map(_widest, net.forward(rows)[0])))
+        return 30 * min(1, 8 / max(1, *map(_widest, net.forward(rows)[0])))
 
     def _measure(self, rows: Array, net: Network) -> float:
         guess = net.forward(rows[:, : net.sizes[0]])[1].argmax(axis=1)
@@ -404,6 +407,15 @@ class DBNClassifier(_FineTuned, _Predictor):
         super()._restore(header, arrays)
 
 # %% ../../nbs/api/fine_tuned.ipynb #35bcaf12
+def _plain(layer: Any, n_units: int) -> Any:
+    """`layer`, with σ = 1 in each of its Gaussian units."""
+    parts = [
+        (Gaussian() if isinstance(unit, GaussianUnits) else unit, at.stop - at.start)
+        for unit, at in blocks_of(layer, n_units)
+    ]
+    return Blocks(parts) if parts[1:] else parts[0][0]
+
+
 def _output(net: Network, rows: Array) -> Array:
     return net.units[-1].mean(net.forward(rows)[1])
 
@@ -425,7 +437,8 @@ class DBNAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FineTun
         history_, pretraining_history_: the training curves, as columns for `pandas.DataFrame`.
     """
 
-    _kind, _top, _curve = "DBNAutoencoder", Gaussian(), ("error", "squared error per case")
+    _kind, _top, _aim = "DBNAutoencoder", Gaussian(), "code"
+    _curve = ("error", "squared error per case")
 
     def fit(
         self,
@@ -496,13 +509,24 @@ class DBNAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FineTun
 
     def _shape(self, sizes: Sequence[int]) -> tuple[list[int], list[Any]]:
         inner = [Binary()] * (len(sizes) - 2)
-        return [*sizes, *sizes[-2::-1]], [*inner, self._top, *inner, self.visible_.unit]
+        return [*sizes, *sizes[-2::-1]], [
+            *inner,
+            self._top,
+            *inner,
+            _plain(self.visible_.unit, sizes[0]),
+        ]
 
     def _unrolled(self, stack: Sequence[Model]) -> Network:
-        return as_autoencoder(stack)
+        net = as_autoencoder(stack)
+        weights, bias, unit = net.layers[-1]
+        sigma = _sigmas(unit, len(bias))
+        variance = get_device(self.device).put(np.where(sigma > 0, sigma**2, 1))
+        weights *= variance
+        bias *= variance
+        return replace(net, units=(*net.units[:-1], _plain(unit, len(bias))))
 
     def _rate(self, net: Network, rows: Array) -> float:
-        return 1.0
+        return min(3, 35 / max(1, float(rows.var(axis=0).sum())))
 
     def _measure(self, rows: Array, net: Network) -> float:
         return float(_squared_errors(net, rows).mean())

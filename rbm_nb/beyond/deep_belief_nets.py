@@ -215,11 +215,11 @@ class FineTuner(Learner):
             error *= share
             matmul((received - offset).mT, error, out=weights)
             bias[...] = error.sum(axis=0) - matmul(offset[None], weights)[0]
-        return self._scratch, Phase(inputs, targets)
+        return dict(self._scratch), Phase(inputs, targets)
 
     def fault(self, probe: Array) -> str | None:
         """How training has diverged and what to change, or None."""
-        if all(float(abs(array).max()) < 1e4 for array in self.model.parameters.values()):
+        if float(abs(self.model.weights).max()) < 100 and float(abs(self.model.biases).max()) < 1e4:
             return None
         rate = self.dials["learning_rate"]
         return (
