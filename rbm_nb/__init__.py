@@ -6,8 +6,25 @@ Every module below this one is exported from a notebook in nbs/.
 __version__ = "0.1.0"
 
 from .api.classifier import RBMClassifier
+from .api.conditional import ConditionalRBM
+from .api.dbm import DBM
+from .api.dbn import DBN
+from .api.fine_tuned import DBNAutoencoder, DBNClassifier
 from .api.ratings_rbm import RatingsRBM
 from .api.rbm import RBM, load
+from .api.replicated_softmax import ReplicatedSoftmax
 from .base import datasets
 
-__all__ = ["RBM", "RBMClassifier", "RatingsRBM", "datasets", "load"]
+__all__ = [
+    "DBM",
+    "DBN",
+    "RBM",
+    "ConditionalRBM",
+    "DBNAutoencoder",
+    "DBNClassifier",
+    "RBMClassifier",
+    "RatingsRBM",
+    "ReplicatedSoftmax",
+    "datasets",
+    "load",
+]

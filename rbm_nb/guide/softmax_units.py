@@ -22,18 +22,24 @@ def softmax(total_input: Array) -> Array:
     return odds / odds.sum(axis=-1, keepdims=True)
 
 # %% ../../nbs/guide/13a_softmax_units.ipynb #334d619b
-def draw_counts(probability: Array, draws: int, random: Random) -> Array:
-    """Counts, shaped like `probability`, from `draws` draws among the last axis's options."""
+def draw_counts(probability: Array, draws: int, random: Random, used: Array = None) -> Array:
+    """Counts, shaped like `probability`, from `draws` draws among the last axis's options.
+
+    With `used`, (rows, 1), each row counts only that many of its draws.
+    """
     _require_count("draws", draws)
     xp, size = namespace(probability), probability.shape[-1]
     edges = probability.reshape(-1, size).cumsum(axis=-1, dtype=np.float64)
     # Row r's options share out the interval from r to r + 1, so one search serves every row.
     row = xp.arange(len(edges), dtype=np.float64)[:, None]
     edges, darts = row + edges / edges[:, -1:], row + random.uniform((len(edges), draws))
+    counted = xp.ones(darts.shape, bool) if used is None else xp.arange(draws) < used
+    if xp is np:  # a GPU needs fixed shapes, so there the spare darts are thrown and count for 0
+        darts, counted = darts[counted], counted[counted]
     hits = xp.searchsorted(edges.ravel(), darts.ravel(), side="right")
     counts = xp.zeros(edges.size, probability.dtype)
     hits = xp.minimum(hits, edges.size - 1)  # NaN hits the end
-    xp.add.at(counts, hits, xp.ones(len(hits), counts.dtype))
+    xp.add.at(counts, hits, counted.ravel().astype(counts.dtype))
     return counts.reshape(probability.shape)
 
 # %% ../../nbs/guide/13a_softmax_units.ipynb #a5642abe
