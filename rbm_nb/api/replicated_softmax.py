@@ -169,8 +169,8 @@ class _Scorer(_Topics):
         if self._method(method) == "exact":
             log_z, error = log_partitions(self._once("exact", all_heights), lengths), 0 * lengths
         else:
-            options = {"temperatures": effort[0], "chains": effort[1], "seed": self._ais_seed}
-            curve = self._once(effort, partial(anneal_lengths, progress=True, **options))
+            anneal = partial(anneal_lengths, temperatures=effort[0], chains=effort[1])
+            curve = self._once(effort, partial(anneal, seed=self._ais_seed, progress=True))
             log_z, error = curve(lengths)
         energies = by_blocks(counts, device_of(model.weights), partial(free_energy, model), float)
         # Rounding, or an estimate of Z, must not make a probability exceed 1.
