@@ -1,9 +1,11 @@
 """Fixtures and rules that all the tests share."""
 
 import os
+import re
 
 import numpy as np
 import pytest
+from course import ROOT
 from hypothesis import settings
 
 from rbm_nb.base.arrays import get_device
@@ -33,3 +35,22 @@ def rows():
     data = (patterns[np.arange(130) % 3] ^ (rng.random((130, 12)) < 0.05)).astype(np.float32)
     data.flags.writeable = False
     return data
+
+
+@pytest.fixture
+def examples(tmp_path, monkeypatch):
+    """Runs a manual page's examples in an empty folder, and gives the names that they define.
+
+    The page must also name every argument of the estimators in `describes`.
+    """
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, describes=()):
+        page, names = (ROOT / f"nbs/manual/{name}.md").read_text("utf-8"), {}
+        arguments = [argument for kind in describes for argument in kind().get_params()]
+        assert [argument for argument in arguments if f"`{argument}`" not in page] == []
+        for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+            exec(example, names)
+        return names
+
+    return run

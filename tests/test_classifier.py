@@ -1,7 +1,6 @@
 """RBMClassifier as a user meets it: scikit-learn's checks, real tables, files and bad input."""
 
 import pickle
-import re
 
 import numpy as np
 import pandas as pd
@@ -213,12 +212,8 @@ def test_a_refused_fit_says_why_and_keeps_the_old_model(rows, settings, argument
     assert np.array_equal(fitted.predict_proba(rows), before)
 
 
-def test_the_manual_lists_every_argument_and_its_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, names = (ROOT / "nbs/manual/classifier.md").read_text("utf-8"), {}
-    assert [name for name in RBMClassifier().get_params() if f"`{name}`" not in page] == []
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(example, names)
+def test_the_manual_lists_every_argument_and_its_examples_run(examples):
+    names = examples("classifier", describes=[RBMClassifier])
     assert names["accuracy"] > 0.9
 
 

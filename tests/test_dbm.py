@@ -1,7 +1,6 @@
 """Deep Boltzmann machines: the mathematics against enumeration, and the estimator as it is used."""
 
 import pickle
-import re
 from itertools import pairwise
 
 import numpy as np
@@ -261,7 +260,9 @@ def test_watching_changes_nothing_and_every_stage_reports(rows):
         (3, True),
     ]
     for run in runs:
-        assert set(run.history["learning_rate"]) == {0.05} and len(run.learner.memory["chains"]) == 7
+        assert (
+            set(run.history["learning_rate"]) == {0.05} and len(run.learner.memory["chains"]) == 7
+        )
     assert {"top_layer_spread", "free_energy_gap"} < set(watched.history_)
     for shape in (None, (3, 4)):
         assert frame(dbm_panels(run, shape), run).size == (1200, 600)
@@ -342,12 +343,8 @@ def test_a_fitted_model_refuses_what_it_cannot_answer(fitted, rows):
             call(rows)
 
 
-def test_the_manual_lists_every_argument_and_its_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, names = (ROOT / "nbs/manual/dbm.md").read_text("utf-8"), {}
-    assert [name for name in DBM().get_params() if f"`{name}`" not in page] == []
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(example, names)
+def test_the_manual_lists_every_argument_and_its_examples_run(examples):
+    names = examples("dbm", describes=[DBM])
     assert names["bound"].method == "exact" and names["bound"].value > -48
 
 

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -347,11 +346,8 @@ def test_a_saved_file_still_opens_and_a_damaged_one_is_refused(name, tmp_path):
         load(tmp_path / "short.rbm")
 
 
-def test_the_manual_lists_every_argument_and_its_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, names = (ROOT / "nbs/manual/dbn.md").read_text("utf-8"), {}
-    assert [name for kind in KINDS for name in kind().get_params() if f"`{name}`" not in page] == []
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+def test_the_manual_lists_every_argument_and_its_example_runs(examples):
+    names = examples("dbn", describes=KINDS)
     assert names["accuracy"] > 0.75 and names["bound"].value > -55
 
 

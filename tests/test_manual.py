@@ -1,25 +1,8 @@
 """The manual's examples run, and its table of settings is complete."""
 
-import re
-
-import pytest
 from course import ROOT
 
 from rbm_nb import RBM
-
-
-@pytest.fixture
-def examples(tmp_path, monkeypatch):
-    """Runs a page's examples in an empty folder, and gives the names that they define."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(name):
-        page, names = (ROOT / f"nbs/manual/{name}.md").read_text("utf-8"), {}
-        for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-            exec(example, names)
-        return names
-
-    return run
 
 
 def test_the_usage_examples_run(examples):

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import re
 import tracemalloc
 from itertools import product
 
@@ -354,11 +353,8 @@ def test_a_saved_file_still_opens_and_a_damaged_one_is_refused(tmp_path):
         load(tmp_path / "short.rbm")
 
 
-def test_the_manual_lists_every_argument_and_its_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, names = (ROOT / "nbs/manual/ratings.md").read_text("utf-8"), {}
-    assert [name for name in RatingsRBM().get_params() if f"`{name}`" not in page] == []
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+def test_the_manual_lists_every_argument_and_its_example_runs(examples):
+    names = examples("ratings", describes=[RatingsRBM])
     assert names["error"] < np.std([row[2] for row in names["held_out"]]) - 0.1
 
 

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import re
 from dataclasses import replace
 from itertools import product
 
@@ -169,11 +168,8 @@ def test_poses_ignore_the_heading_and_the_way_that_angles_are_written():
     assert np.allclose(*poses(replace(motions, sequences=(frames, other))), atol=1e-3)
 
 
-def test_the_manuals_300_frames_keep_to_the_range_and_keep_moving(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, names = (ROOT / "nbs/manual/sequences.md").read_text("utf-8"), {}
-    assert [name for name in ConditionalRBM().get_params() if f"`{name}`" not in page] == []
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+def test_the_manuals_300_frames_keep_to_the_range_and_keep_moving(examples):
+    names = examples("sequences", describes=[ConditionalRBM])
     train, starts = names["train"], names["test"].reshape(-1, 16, 37)
     for seed in range(3):
         made = names["model"].generate(starts, 300, smooth=True, random_state=seed)

@@ -2,7 +2,6 @@
 
 import math
 import pickle
-import re
 import tracemalloc
 from itertools import product
 
@@ -368,12 +367,8 @@ def test_the_estimator_checks(estimator, check):
     check(estimator)
 
 
-def test_the_manual_lists_every_argument_and_its_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, names = (ROOT / "nbs/manual/topics.md").read_text("utf-8"), {}
-    assert [name for name in ReplicatedSoftmax().get_params() if f"`{name}`" not in page] == []
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(example, names)
+def test_the_manual_lists_every_argument_and_its_examples_run(examples):
+    names = examples("topics", describes=[ReplicatedSoftmax])
     assert names["rows"].shape == (2, 5) and names["perplexity"] < 300
 
 

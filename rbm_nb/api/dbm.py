@@ -151,7 +151,9 @@ class _Scorer(_Reader):
         """
         rbm = self._as_rbm()
         if np.ndim(start) == 1:
-            start = start.to_frame().T if hasattr(start, "iloc") else namespace(start).array([start])
+            start = (
+                start.to_frame().T if hasattr(start, "iloc") else namespace(start).array([start])
+            )
         if start is not None:
             start = self._even(self._rows(start, "start"))
         even = rbm.sample(n, start=start, steps=steps, means=means, random_state=random_state)
@@ -302,7 +304,9 @@ class DBM(_Scorer):
     def _adopt(self, model: DeepModel, X: Any, run: Run, seed: int) -> None:
         pairs = (model.between(k, k + 1) for k in range(len(model.sizes) - 1))
         self.weights_ = [to_numpy(weights).copy() for weights in pairs]
-        self.biases_ = [to_numpy(b).copy() for b in model.layers(model.visible_bias, model.hidden_bias)]
+        self.biases_ = [
+            to_numpy(b).copy() for b in model.layers(model.visible_bias, model.hidden_bias)
+        ]
         self.history_, self._state = run.history, state_of(run)
         upper = mean_field(model, run.probe)[:, X.shape[1] :]
         base_rates = np.concatenate([base_rate_bias(X), base_rate_bias(upper)])
