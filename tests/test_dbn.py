@@ -88,7 +88,7 @@ def test_the_bound_is_tight_under_tied_weights():
 
 @pytest.fixture(scope="module")
 def labeled():
-    """A 3-2-2-3 net with two labels and random parameters, and log p(features, label) at its top."""
+    """A random 3-2-2-3 net with two labels, and log p(features, label) at its top."""
     net = quick(DBN, n_hidden=(2, 2, 3)).fit(states(3), labels=["no", "yes"] * 4)
     stack = [random_model(3, 2, 1), random_model(2, 2, 2), random_model(4, 3, 3)]
     arrays = zip(*(model.parameters.values() for model in stack), strict=True)

@@ -284,7 +284,7 @@ class DBM(_Scorer):
 
         `validation` is held-out rows, which add a curve of overfitting to the history.
         `monitor` shows live panels in a notebook, and a progress bar elsewhere, for each stage.
-        `callback(run)` is called at each point of each stage's history; `run.stop()` ends the stage.
+        `callback(run)` is called at each point of the history; `run.stop()` ends that stage.
         After an interrupt or a divergence, the last sound model is returned with a warning.
         """
         given, device = self.get_params(deep=False), get_device(self.device)

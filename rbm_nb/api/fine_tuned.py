@@ -431,7 +431,7 @@ class DBNAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FineTun
     whose units are linear. The decoder has the same sizes in reverse.
 
     Attributes:
-        weights_, biases_: lists of each layer's float32 arrays, the encoder's and then the decoder's.
+        weights_, biases_: lists of each layer's float32 arrays, the encoder's first.
         visible_: its `columns` say which units each column became, with their scale.
         settings_: a `Choice` for each setting: its value, the reason and the guide's section.
         history_, pretraining_history_: the training curves, as columns for `pandas.DataFrame`.
@@ -449,7 +449,7 @@ class DBNAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FineTun
         monitor: bool = False,
         callback: Callable[[Run], object] | None = None,
     ) -> Self:
-        """Train a new net on X, (cases, columns). `y` is ignored, and `validation` is held-out rows.
+        """Train a new net on X, (cases, columns). `y` is ignored; `validation` is held-out rows.
 
         `monitor` and `callback` are as in `DBNClassifier`.
         """

@@ -43,7 +43,7 @@ def pass_up(stack: Sequence[Model], visible: Array, random: Random | None = None
 
 
 def pass_down(stack: Sequence[Model], hidden: Array, random: Random, means: bool = False) -> Array:
-    """Visible states, or with `means` their means, drawn from top `hidden` states, (cases, units)."""
+    """Visible states, or their `means`, drawn from the top `hidden` states, (cases, units)."""
     downwards = [model.flipped() for model in reversed(stack)]
     lowest = pass_up(downwards[:-1], hidden, random)
     return pass_up(downwards[-1:], lowest, None if means else random)
