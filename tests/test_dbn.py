@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from rbm_nb import DBN, DBNAutoencoder, DBNClassifier, load
+from rbm_nb import DBN, DBNAutoencoder, DBNClassifier, datasets, load
 from rbm_nb.base._files import read_archive, write_archive
 from rbm_nb.base.arrays import Random, get_device, to_numpy
 from rbm_nb.base.run import Batch, DivergenceWarning, Run
@@ -206,6 +206,13 @@ def test_fine_tuning_learns(rows, pretraining):
     assert np.allclose(copies, coder.reconstruct(rows), atol=1e-5)
     assert -coder.score(rows) == pytest.approx(((copies - rows) ** 2).sum(axis=1).mean(), rel=1e-4)
     assert -coder.score(rows) < 0.4 * rows.var(axis=0).sum()
+
+
+def test_the_default_rate_leaves_a_wide_net_well_calibrated():
+    digits = datasets.mnist(grey=True)
+    net = DBNClassifier((300, 300), pretraining=False, epochs=3, device="cpu", random_state=0)
+    log_p = net.fit(digits.train, digits.train_labels).predict_log_proba(digits.test)
+    assert log_p[np.arange(2000), digits.test_labels].mean() > -0.4  # −0.6 at a narrow net's rate
 
 
 def test_unlabeled_rows_reach_the_pretraining_only(rows):

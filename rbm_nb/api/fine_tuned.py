@@ -384,7 +384,9 @@ class DBNClassifier(_FineTuned, _Predictor):
         return as_classifier(stack, len(self.classes_))
 
     def _rate(self, net: Network, rows: Array) -> float:
-        return 30 * min(1, 8 / max(1, *map(_widest, net.forward(rows)[0])))
+        # A narrow net's rate would still teach a wide one, but wreck its features on the way.
+        by_width = 30 * min(1, 100 / max(net.sizes[1:-1]))
+        return by_width * min(1, 8 / max(1, *map(_widest, net.forward(rows)[0])))
 
     def _measure(self, rows: Array, net: Network) -> float:
         guess = net.forward(rows[:, : net.sizes[0]])[1].argmax(axis=1)

@@ -1,4 +1,4 @@
-"""Fine-tuned deep belief nets on all of MNIST in grey. About seven minutes on one core.
+"""Fine-tuned deep belief nets on all of MNIST in grey. About twelve minutes on one core.
 
 python tests/benchmarks/deep_belief_nets.py [FOLDER WITH MNIST'S FOUR FILES]
 
@@ -6,6 +6,7 @@ The settings were chosen by training on the first 50,000 digits and scoring the 
 """
 
 import sys
+from statistics import fmean
 from time import process_time
 
 from common import describe_machine, report
@@ -15,10 +16,13 @@ from rbm_nb import DBNAutoencoder, DBNClassifier, datasets
 
 
 def classify(digits, pretraining):
-    start = process_time()
-    net = DBNClassifier((500, 500), pretraining=pretraining, epochs=15, random_state=0)
-    error = 1 - net.fit(digits.train, digits.train_labels).score(digits.test, digits.test_labels)
-    return error, f"{error:.2%} wrong, in {process_time() - start:.0f} CPU-seconds"
+    start, errors = process_time(), []
+    for seed in range(3):
+        net = DBNClassifier((500, 500), pretraining=pretraining, epochs=15, random_state=seed)
+        net.fit(digits.train, digits.train_labels)
+        errors.append(1 - net.score(digits.test, digits.test_labels))
+    each, seconds = ", ".join(f"{error:.2%}" for error in errors), (process_time() - start) / 3
+    return fmean(errors), f"{fmean(errors):.2%} wrong ({each}), in {seconds:.0f} CPU-seconds each"
 
 
 def compress(digits, model):
