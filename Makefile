@@ -39,6 +39,10 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python tests/benchmarks/ranking.py
 	$(BIN)/python tests/benchmarks/imputation.py
 	$(BIN)/python tests/benchmarks/classifier.py
+	$(BIN)/python tests/benchmarks/deep_belief_nets.py
+	$(BIN)/python tests/benchmarks/deep_boltzmann_machines.py
+	$(BIN)/python tests/benchmarks/ratings.py
+	$(BIN)/python tests/benchmarks/sequences.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
