@@ -215,6 +215,15 @@ def test_the_default_rate_leaves_a_wide_net_well_calibrated():
     assert log_p[np.arange(2000), digits.test_labels].mean() > -0.4  # −0.6 at a narrow net's rate
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_net_learns_where_pretraining_has_nothing_to_find(seed):
+    X = np.random.default_rng(seed).normal(size=(1500, 6))
+    y = X[:, 0] * X[:, 1] > 0
+    net = DBNClassifier(device="cpu", random_state=seed).fit(X[:1000], y[:1000])
+    assert net.score(X[1000:], y[1000:]) > 0.9
+    assert "random weights were added" in net.settings_["pretraining"].reason
+
+
 def test_unlabeled_rows_reach_the_pretraining_only(rows):
     net = quick(DBNClassifier).fit(rows[:30], NAMES[:30], unlabeled=rows[30:])
     assert net.pretraining_history_["cases"][-1] == 130 and net.history_["cases"][-1] == 60

@@ -93,6 +93,26 @@ def _widest(rows: Array) -> float:
     return float(np.linalg.norm(rows - rows.mean(axis=0), 2)) ** 2 / len(rows)
 
 
+def _wake(stack: Sequence[Model], rows: Array, seed: int) -> list[int]:
+    """Add scaled random weights to each layer that hardly responds to `rows`. Gives their numbers.
+
+    On independent columns an RBM has nothing to learn, and its weights stay too small to carry
+    either the input up or the error down.
+    """
+    woken = []
+    for number, model in enumerate(stack, 1):
+        if float(model.hidden_input(rows).var(axis=0).mean()) < 0.25:
+            size, own_seed = len(model.hidden_bias), stream(seed, f"waking {number}")
+            extra = scaled_start(rows, size, model.visible, model.hidden, own_seed)
+            model.weights[...] += extra.weights
+            model.hidden_bias[...] += extra.hidden_bias
+            usual = pass_up([model], rows).mean(axis=0)
+            model.visible_bias[...] -= (extra.weights * usual).sum(axis=1)  # for the way back down
+            woken.append(number)
+        rows = pass_up([model], rows)
+    return woken
+
+
 def _choose(given: Mapping[str, Any], n_rows: int, rate: float) -> Chooser:
     """The fine-tuning's settings. `rate` is what suits batches of 100 with no momentum."""
     settle, size = Chooser(given), min(100, max(10, n_rows // 10))
@@ -185,10 +205,13 @@ class _FineTuned(Estimator):
             raise ValueError(f'n_hidden must be "auto" or list numbers, not {self.n_hidden!r}.')
         stack = Stack(self.visible_, device, _seed(self.random_state), drive, self._aim)
         some = spaced_rows(inputs, min(inputs.shape[0], 500), device)
+        how = "the default" if self.pretraining is True else "given"
         if self._pretrains:
             given["max_seconds"] = seconds = self.max_seconds and self.max_seconds / 2
             asked = self.pretraining if isinstance(self.pretraining, dict) else {}
             stack.train(layer_settings(sizes, asked, seconds), [inputs], self._top)
+            if woken := _wake(stack.models, some, stack.seed):
+                how += f"; layers {woken} learned too little, so random weights were added"
         else:
             units = [self.visible_.unit, *[Binary()] * (len(sizes) - 1), self._top]
             for number, (size, pair) in enumerate(zip(sizes, pairwise(units), strict=True)):
@@ -209,9 +232,7 @@ class _FineTuned(Estimator):
         self.settings_ = {
             "visible": unit_choices(self.visible, "binary", self.visible_)["visible"],
             "n_hidden": Choice(tuple(sizes), why if is_auto(self.n_hidden) else "given", 12),
-            "pretraining": Choice(
-                self._pretrains, "the default" if self.pretraining is True else "given"
-            ),
+            "pretraining": Choice(self._pretrains, how),
             **{f"pretraining_{name}": choice for name, choice in before.items()},
             **settle.chosen,
             "device": Choice(device.name, device.reason),
