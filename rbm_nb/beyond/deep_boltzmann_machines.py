@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.arrays import Array, Device, Random, device_of, logistic, matmul, namespace
+from ..base.arrays import Array, device_of, logistic, matmul, namespace
 from ..base.run import Batch
 from .annealing import _require_count
 from rbm_nb.guide.contrastive_divergence import (
