@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ._assembly import _stages, stream
+from ._assembly import _stages, new_run, stream
 from ._estimator import Chooser
 from ._inputs import spaced_rows
-from ._recipes import SCHEDULED, check_settings, is_auto
+from ._recipes import check_settings, is_auto
 from ._unit_recipes import _centered_sample, rate_factor
 from ..base.arrays import Array, device_of
 from ..base.run import Run
@@ -29,8 +29,7 @@ from rbm_nb.guide.discrimination import (
 )
 from ..guide.gaussian_units import GaussianUnits
 from ..guide.introduction import _POSITIVE, Choice, Setting
-from ..guide.learning_rate import LinearDecay, value_now
-from ..guide.mini_batches import Shuffled
+from ..guide.learning_rate import LinearDecay
 from ..guide.missing_values import DrawnLabels
 from ..guide.overfitting import EarlyStopping
 from ..guide.rectified_units import Rectified
@@ -175,14 +174,11 @@ def assemble_classifier(
         *_stages({**_FIXED, **values}),
         *stopping,
     ]
-    run = Run(
+    run = new_run(
         Learner(model, _estimator(values), 0.0, stages=stages, seed=stream(seed, "chains")),
         data,
-        batch_size=values["batch_size"],
-        epochs=values["epochs"],
-        max_seconds=values["max_seconds"],
-        order=Shuffled(stream(seed, "order")),
-        schedules={name: partial(value_now, values[name]) for name in SCHEDULED if values[name]},
+        values,
+        seed,
         readers=readers,
         record_every=record_every,
         callbacks=stopping,

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from ._assembly import _stages, first_model, stream
+from ._assembly import _stages, first_model, new_run, stream
 from ._estimator import Chooser
 from ._inputs import spaced_rows
-from ._recipes import SCHEDULED, check_settings, is_auto
+from ._recipes import SCHEDULED, check_settings, is_auto, undecayed
 from ..base.arrays import Array, Device, Random, device_of
 from ..base.run import Run
 from rbm_nb.beyond.sequences import (
@@ -29,8 +29,7 @@ from rbm_nb.beyond.sequences import (
 )
 from ..guide.contrastive_divergence import Binary, ContrastiveDivergence, Learner
 from ..guide.introduction import _COUNT, _SIZE, SETTINGS, Setting
-from ..guide.learning_rate import LinearDecay, value_now
-from ..guide.mini_batches import Shuffled
+from ..guide.learning_rate import LinearDecay
 from ..guide.momentum import HalveWhileUnstable, MomentumSwitch
 from ..guide.overfitting import EarlyStopping
 
@@ -55,9 +54,7 @@ def check_conditional(given: Mapping[str, Any], validated: bool) -> None:
         if not is_auto(given[setting.name]):
             setting.check(given[setting.name])
     for name in SCHEDULED:
-        schedule = given[name]
-        while isinstance(schedule, LinearDecay):
-            schedule = schedule.value
+        schedule = undecayed(given[name])
         if isinstance(schedule, HalveWhileUnstable | MomentumSwitch):
             raise ValueError(
                 f"{name}={given[name]} reads a plain RBM's reconstruction error, and cannot read "
@@ -159,14 +156,11 @@ def assemble_conditional(
     stopping = [EarlyStopping(score, 200, 20)] if values["early_stopping"] else []
     stages = [NoisyPast(values["past_noise"]), *_stages({**_FIXED, **values}), *stopping]
     estimator = ConditionalGradient(ContrastiveDivergence(values["gibbs_steps"]))
-    run = Run(
+    run = new_run(
         Learner(model, estimator, 0.0, stages=stages, seed=stream(seed, "chains")),
         rows,
-        batch_size=values["batch_size"],
-        epochs=values["epochs"],
-        max_seconds=values["max_seconds"],
-        order=Shuffled(stream(seed, "order")),
-        schedules={name: partial(value_now, values[name]) for name in SCHEDULED if values[name]},
+        values,
+        seed,
         readers=readers,
         record_every=100,
         callbacks=stopping,

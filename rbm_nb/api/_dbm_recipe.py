@@ -18,7 +18,7 @@ from ._assembly import assemble, stream
 from ._estimator import Chooser, Driver
 from ._fitted import _count
 from ._inputs import by_blocks, spaced_rows
-from ._recipes import SCHEDULED, check_settings, choose, is_auto
+from ._recipes import SCHEDULED, check_settings, choose, is_auto, undecayed
 from ._views import default_panels
 from ..base.arrays import Array, Device, Random, device_of
 from ..base.run import Run
@@ -69,9 +69,7 @@ def check_dbm(given: Mapping[str, Any]) -> None:
     if not is_auto(given["upper_rate"]):
         _check_upper_rate(given["upper_rate"])
     for name in SCHEDULED:
-        schedule = given[name]
-        while isinstance(schedule, LinearDecay):
-            schedule = schedule.value
+        schedule = undecayed(given[name])
         if isinstance(schedule, HalveWhileUnstable | MomentumSwitch):
             raise ValueError(
                 f"{name}={schedule} follows the reconstruction error of an RBM, and cannot steer a "

@@ -11,10 +11,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from ._assembly import stream
+from ._assembly import new_run, stream
 from ._classifier_recipe import _FIXED
 from ._estimator import Chooser
-from ._recipes import SCHEDULED, check_settings, is_auto
+from ._recipes import SCHEDULED, check_settings, is_auto, undecayed
 from ..base.arrays import Array
 from ..base.run import Run
 from rbm_nb.beyond.ratings import (
@@ -29,8 +29,7 @@ from rbm_nb.beyond.ratings import (
 )
 from ..guide.contrastive_divergence import Model, Stage
 from ..guide.introduction import Choice
-from ..guide.learning_rate import LinearDecay, Piecewise, value_now
-from ..guide.mini_batches import Shuffled
+from ..guide.learning_rate import LinearDecay, Piecewise
 from ..guide.momentum import HalveWhileUnstable, Momentum, MomentumSwitch
 from ..guide.overfitting import EarlyStopping
 
@@ -45,9 +44,7 @@ def check_ratings_settings(given: Mapping[str, Any], validated: bool) -> None:
     if isinstance(given["gibbs_steps"], Piecewise):
         raise ValueError("gibbs_steps must be a whole number here, not a schedule.")
     for name in SCHEDULED:
-        inner = given[name]
-        while isinstance(inner, LinearDecay):
-            inner = inner.value
+        inner = undecayed(given[name])
         if isinstance(inner, HalveWhileUnstable | MomentumSwitch):
             raise ValueError(
                 f"{type(inner).__name__} reconstructs whole rows, and ratings have none. For "
@@ -138,14 +135,11 @@ def assemble_ratings(
     learner = RatingsLearner(
         model, table, 0.0, steps=values["gibbs_steps"], stages=stages, seed=stream(seed, "chains")
     )
-    run = Run(
+    run = new_run(
         learner,
         learner.cases,
-        batch_size=values["batch_size"],
-        epochs=values["epochs"],
-        max_seconds=values["max_seconds"],
-        order=Shuffled(stream(seed, "order")),
-        schedules={name: partial(value_now, values[name]) for name in SCHEDULED if values[name]},
+        values,
+        seed,
         readers={f"{name}_rmse": reader(name) for name in errors},
         record_every=record_every,
         callbacks=stopping,

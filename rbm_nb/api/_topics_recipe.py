@@ -15,11 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ._assembly import _stages, stream
+from ._assembly import _stages, new_run, stream
 from ._classifier_recipe import _FIXED
 from ._estimator import Chooser
 from ._inputs import as_matrix, check_rows, is_frame
-from ._recipes import SCHEDULED, check_settings
+from ._recipes import check_settings
 from ..base.arrays import Array, Device, device_of, to_numpy
 from ..base.run import Run
 from rbm_nb.beyond.topics import (
@@ -31,9 +31,7 @@ from rbm_nb.beyond.topics import (
 )
 from ..guide.contrastive_divergence import Learner
 from ..guide.introduction import Choice
-from ..guide.learning_rate import LinearDecay, value_now
-from ..guide.mini_batches import Shuffled
-from ..guide.varieties_of_cd import RisingSteps
+from ..guide.learning_rate import LinearDecay
 
 # %% ../../nbs/api/topics_recipe.ipynb #051fc2fd
 _MOST = 2**24  # float32 holds every whole number up to here
@@ -163,19 +161,14 @@ def assemble_topics(
 ) -> Run:
     """A run that trains `model` in place on `counts`. `validation` is other counts, or None."""
     steps, mean = values["gibbs_steps"], values["mean_length"]
-    schedules: dict[str, Any] = {n: partial(value_now, values[n]) for n in SCHEDULED if values[n]}
-    if callable(steps):
-        schedules["gibbs_steps"], steps = RisingSteps(steps), 1
+    steps = 1 if callable(steps) else steps  # a schedule sets the dial
     stages = [LengthCentering(mean_length=mean), *_stages({**_OTHERS, **values})]
     estimator = DocumentCD(mean, values["longest"], steps)
-    return Run(
+    return new_run(
         Learner(model, estimator, 0.0, stages=stages, seed=stream(seed, "chains")),
         counts,
-        batch_size=values["batch_size"],
-        epochs=values["epochs"],
-        max_seconds=values["max_seconds"],
-        order=Shuffled(stream(seed, "order")),
-        schedules=schedules,
+        values,
+        seed,
         readers={
             f"{name}_completion": partial(_completion, _halves(rows, device_of(model.weights)))
             for name, rows in {"training": counts, "validation": validation}.items()

@@ -80,6 +80,16 @@ def _one_hot(y: NDArray[Any], classes: NDArray[Any], name: str) -> NDArray[np.fl
     return labels
 
 
+def _pack_labels(labels: NDArray[Any], header: dict[str, Any]) -> dict[str, Array]:
+    """The array to save. A file holds no objects, so `header` notes that text labels were."""
+    as_objects = header["labels_are_objects"] = labels.dtype == object
+    return {"labels": labels.astype(str) if as_objects else labels}
+
+
+def _unpack_labels(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Array:
+    return arrays["labels"].astype(object) if header["labels_are_objects"] else arrays["labels"]
+
+
 def _joined(parts: list[Any], axis: int, dtype: Any = np.float32) -> Any:
     """Matrices as one: sparse if the first is, and otherwise on its device."""
     if sparse.issparse(parts[0]):
@@ -237,17 +247,15 @@ class RBMClassifier(_Predictor):
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         header, _ = super()._contents()
-        as_objects = self.classes_.dtype == object
-        header |= {"visible": encode(self.visible_), "labels_are_objects": as_objects}
-        labels = self.classes_.astype(str) if as_objects else self.classes_
-        return header, {**{name: getattr(self, f"{name}_") for name in _ARRAYS}, "labels": labels}
+        header["visible"] = encode(self.visible_)
+        arrays = {name: getattr(self, f"{name}_") for name in _ARRAYS}
+        return header, arrays | _pack_labels(self.classes_, header)
 
     def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
         super()._restore(header, arrays)
         self.weights_, self.visible_bias_, self.hidden_bias_ = (arrays[name] for name in _ARRAYS)
-        labels, self.visible_ = arrays["labels"], decode(header["visible"])
-        self.classes_ = labels.astype(object) if header["labels_are_objects"] else labels
-        shape = len(self.visible_._owner) + len(labels), len(self.hidden_bias_)
+        self.classes_, self.visible_ = _unpack_labels(header, arrays), decode(header["visible"])
+        shape = len(self.visible_._owner) + len(self.classes_), len(self.hidden_bias_)
         if self.weights_.shape != shape or self.visible_bias_.shape != shape[:1]:
             raise ValueError("The parameters do not fit the columns and the labels.")
         self.n_features_in_ = len(self.visible_.start)

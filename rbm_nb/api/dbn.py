@@ -35,7 +35,7 @@ from rbm_nb.api._stack import (
     warn_if_unfinished,
 )
 from ._unit_recipes import unit_choices
-from .classifier import _NO_GAPS, _labels, _one_hot
+from .classifier import _NO_GAPS, _labels, _one_hot, _pack_labels, _unpack_labels
 from .rbm import RBM
 from ..base.arrays import Array, Device, Random, get_device, to_numpy
 from ..base.run import Run
@@ -298,8 +298,7 @@ class DBN(_Believer):
         for name, each in zip(_ARRAYS, lists, strict=True):
             arrays |= {f"{name}/{number}": array for number, array in enumerate(each)}
         if self.labels_ is not None:
-            as_objects = header["labels_are_objects"] = self.labels_.dtype == object
-            arrays["labels"] = self.labels_.astype(str) if as_objects else self.labels_
+            arrays |= _pack_labels(self.labels_, header)
         return header, arrays | {"base_bias": self._normalizer.base_bias}
 
     def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
@@ -308,9 +307,8 @@ class DBN(_Believer):
         self.weights_, self.visible_biases_, self.hidden_biases_ = (
             [arrays[f"{name}/{number}"] for number in range(len(sizes))] for name in _ARRAYS
         )
-        self.visible_, self.labels_ = decode(header["visible"]), arrays.get("labels")
-        if header.get("labels_are_objects"):
-            self.labels_ = arrays["labels"].astype(object)
+        self.visible_ = decode(header["visible"])
+        self.labels_ = _unpack_labels(header, arrays) if "labels" in arrays else None
         self._normalizer = Normalizer(header["seed"], arrays["base_bias"])
         self.n_features_in_ = len(self.visible_.start)
         shapes = list(pairwise([len(self.visible_._owner), *sizes]))

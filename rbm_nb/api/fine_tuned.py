@@ -18,13 +18,13 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from ._assembly import stream
+from ._assembly import new_run, stream
 from ._column_types import choose_layout
 from ._estimator import Chooser, Driver, Estimator, state_of
 from ._fitted import _seed
 from ._inputs import by_blocks, check_finite, check_rows, is_frame, spaced_rows
 from ._layout import Layout
-from ._recipes import SCHEDULED, check_settings, is_auto
+from ._recipes import SCHEDULED, check_settings, is_auto, undecayed
 from ._settings_as_json import decode, encode
 from rbm_nb.api._stack import (
     BY_LAYER,
@@ -35,7 +35,14 @@ from rbm_nb.api._stack import (
     warn_if_unfinished,
 )
 from ._unit_recipes import unit_choices
-from .classifier import _NO_GAPS, _joined, _labels, _Predictor
+from rbm_nb.api.classifier import (
+    _NO_GAPS,
+    _joined,
+    _labels,
+    _pack_labels,
+    _Predictor,
+    _unpack_labels,
+)
 from .rbm import RBM
 from ..base.arrays import Array, Device, get_device, logsumexp, to_numpy
 from ..base.run import Run
@@ -52,8 +59,7 @@ from rbm_nb.beyond.deep_belief_nets import (
 from ..guide.contrastive_divergence import Binary, Model
 from ..guide.gaussian_units import Gaussian, GaussianUnits, _sigmas
 from ..guide.introduction import Choice
-from ..guide.learning_rate import LinearDecay, Piecewise, Schedule, value_now
-from ..guide.mini_batches import Shuffled
+from ..guide.learning_rate import LinearDecay, Piecewise, Schedule
 from ..guide.momentum import Momentum
 from ..guide.overfitting import EarlyStopping
 from ..guide.softmax_units import Softmax
@@ -67,9 +73,7 @@ _TUNING = "batch_size", "epochs", *SCHEDULED, "early_stopping", "max_seconds"
 def _check(given: Mapping[str, Any], validated: bool) -> None:
     check_settings(RBM(**{name: given[name] for name in ("visible", *_TUNING)}).get_params())
     for name in SCHEDULED:
-        inner = given[name]
-        while isinstance(inner, LinearDecay):
-            inner = inner.value
+        inner = undecayed(given[name])
         ours = type(inner).__module__.startswith("rbm_nb.")
         if ours and not isinstance(inner, Piecewise):
             raise ValueError(
@@ -259,14 +263,11 @@ class _FineTuned(Estimator):
             stopping.append(EarlyStopping(merit, 2 * record_every, 20))
         optional = {"weight_decay": L2Decay(), "momentum": Momentum()}
         stages = [stage for name, stage in optional.items() if values[name]]
-        run = Run(
+        run = new_run(
             FineTuner(net, 0.0, stages=[*stages, *stopping]),
             data,
-            batch_size=values["batch_size"],
-            epochs=values["epochs"],
-            max_seconds=values["max_seconds"],
-            order=Shuffled(stream(seed, "order")),
-            schedules={n: partial(value_now, values[n]) for n in SCHEDULED if values[n]},
+            values,
+            seed,
             readers=readers,
             record_every=record_every,
             callbacks=stopping,
@@ -419,14 +420,10 @@ class DBNClassifier(_FineTuned, _Predictor):
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         header, arrays = super()._contents()
-        as_objects = header["labels_are_objects"] = self.classes_.dtype == object
-        return header, arrays | {
-            "labels": self.classes_.astype(str) if as_objects else self.classes_
-        }
+        return header, arrays | _pack_labels(self.classes_, header)
 
     def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-        labels = arrays["labels"]
-        self.classes_ = labels.astype(object) if header["labels_are_objects"] else labels
+        self.classes_ = _unpack_labels(header, arrays)
         super()._restore(header, arrays)
 
 # %% ../../nbs/api/fine_tuned.ipynb #35bcaf12
