@@ -97,7 +97,7 @@ def _stages(values: Mapping[str, Any]) -> list[Stage]:
         stages.append(NormCap(values["max_norm"]))
     return stages
 
-
+# %% ../../nbs/api/assembly.ipynb #dbc737bb
 def assemble(
     model: Model,
     values: Mapping[str, Any],

@@ -133,7 +133,7 @@ class _Reader(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # 
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-
+# %% ../../nbs/api/fitted.ipynb #bdd2d61e
 def _finite(states: Array) -> Array:
     if not bool(namespace(states).isfinite(states).all()):
         raise ValueError(

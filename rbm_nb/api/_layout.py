@@ -157,7 +157,7 @@ class _Encoder(_Places):
         check_range(self.unit, rows, name, column_of)
         return rows
 
-
+# %% ../../nbs/api/layout.ipynb #cb8adeb9
 def _as_floats(column: Any, name: str) -> Any:
     contents(column)  # refuses dates
     try:

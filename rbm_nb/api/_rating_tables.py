@@ -43,7 +43,7 @@ def _positions(found: list[Any], width: int, fitted: list[str] | None, name: str
         "those names, or pass just those columns, in that order."
     )
 
-
+# %% ../../nbs/api/rating_tables.ipynb #e4060faa
 def split_columns(
     X: Any, width: int, name: str, fitted: list[str] | None = None
 ) -> tuple[list[NDArray[Any]], list[str] | None]:

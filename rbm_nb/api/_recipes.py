@@ -68,7 +68,7 @@ def _check_schedule(name: str, value: Any) -> None:
     elif not callable(value) or isinstance(value, type):
         SETTINGS[name].check(value)
 
-
+# %% ../../nbs/api/recipes.ipynb #c6a9cdf4
 def check_settings(given: Mapping[str, Any]) -> None:
     """Raise a ValueError for the first setting that is not allowed, or that could do nothing."""
     if given["recipe"] not in ("auto", "guide"):

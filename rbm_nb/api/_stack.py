@@ -82,7 +82,7 @@ def shape_of(layout: Layout) -> tuple[int, int] | None:
 def _sampling_learner(*arguments: Any, stages: Sequence[Any], seed: int) -> Learner:
     return Learner(*arguments, stages=[SampledBatch(), *stages], seed=seed)
 
-
+# %% ../../nbs/api/stack.ipynb #b7207c3c
 @dataclass
 class Stack:
     """Trains `models`, lowest first, on `device`. `aim` is "density", "features" or "code"."""
@@ -158,7 +158,7 @@ class Stack:
             merged[name] = Choice(values, " / ".join(reasons) or "off", SETTINGS[name].section)
         return merged
 
-
+# %% ../../nbs/api/stack.ipynb #3cb17f91
 def warn_if_unfinished(drive: Driver, last_run_began: bool) -> None:
     """An interrupt alone says that the model is usable, which needs a word more here."""
     if drive.halted and not (drive.error or last_run_began):

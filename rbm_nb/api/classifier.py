@@ -89,7 +89,7 @@ def _pack_labels(labels: NDArray[Any], header: dict[str, Any]) -> dict[str, Arra
 def _unpack_labels(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Array:
     return arrays["labels"].astype(object) if header["labels_are_objects"] else arrays["labels"]
 
-
+# %% ../../nbs/api/classifier.ipynb #8d28f3d7
 def _joined(parts: list[Any], axis: int, dtype: Any = np.float32) -> Any:
     """Matrices as one: sparse if the first is, and otherwise on its device."""
     if sparse.issparse(parts[0]):

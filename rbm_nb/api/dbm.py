@@ -132,7 +132,7 @@ class _Bound(Estimate):
             return f"a lower bound of {self.value:.2f} nats (exact log Z)"
         return f"an estimated lower bound of {super().__repr__()}"
 
-
+# %% ../../nbs/api/dbm.ipynb #44a644fe
 class _Scorer(_Reader):
     def sample(
         self,

@@ -116,7 +116,7 @@ def _wake(stack: Sequence[Model], rows: Array, seed: int) -> list[int]:
         rows = pass_up([model], rows)
     return woken
 
-
+# %% ../../nbs/api/fine_tuned.ipynb #4402b385
 def _choose(given: Mapping[str, Any], n_rows: int, rate: float) -> Chooser:
     """The fine-tuning's settings. `rate` is what suits batches of 100 with no momentum."""
     settle, size = Chooser(given), min(100, max(10, n_rows // 10))
@@ -443,7 +443,7 @@ def _output(net: Network, rows: Array) -> Array:
 def _squared_errors(net: Network, rows: Array) -> Array:
     return ((_output(net, rows) - rows) ** 2).sum(axis=1, dtype=np.float64)
 
-
+# %% ../../nbs/api/fine_tuned.ipynb #de306017
 class DBNAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FineTuned):  # type: ignore[misc]
     """A net that squeezes rows into a few real numbers and back. It starts as a stack of RBMs.
 
