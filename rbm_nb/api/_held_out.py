@@ -46,15 +46,24 @@ def _prediction_score(rows: Array, owner: Any, masked: bool) -> Callable[[Model]
     return score
 
 
-def held_out_score(model: Model, rows: Array, owner: Any, masked: bool) -> Callable[[Model], float]:
-    """A score of `rows`, (cases, units), for models like this. `owner` is each unit's column."""
+def held_out_score(
+    model: Model,
+    rows: Array,
+    owner: Any,
+    masked: bool,
+    likelihood: Callable[..., float] | None = None,
+) -> Callable[[Model], float]:
+    """A score of `rows`, (cases, units), for models like this. `owner` is each unit's column.
+
+    `likelihood(model, visible)`, if given, scores whole rows whatever the model's size.
+    """
     if masked or has_gaps(rows) or why_no_likelihood(model):
         return _prediction_score(rows[:: 1 + len(rows) // 501], owner, masked)
     binary = isinstance(model.visible, Binary)
     if binary:
         rows = Random(0, device_of(rows)).bernoulli(rows)  # only 0 and 1 have a probability
-    if fewest_states(model) <= _SCORE_BUDGET / max(model.weights.shape):
-        return partial(exact_log_likelihood, visible=rows)
+    if likelihood or fewest_states(model) <= _SCORE_BUDGET / max(model.weights.shape):
+        return partial(likelihood or exact_log_likelihood, visible=rows)
     if not binary:
         return _prediction_score(rows[:: 1 + len(rows) // 501], owner, masked)
     stride = math.ceil(len(rows) * model.weights.size / _SCORE_BUDGET)

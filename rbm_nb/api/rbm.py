@@ -25,11 +25,22 @@ from ._layout import Layout
 from ._likelihood import Normalizer
 from ._recipes import SCHEDULED, check_settings, choose, is_auto, needs_end
 from ._settings_as_json import decode, encode
+from ._trials import Problem, diverged
+from rbm_nb.api._tuning import (
+    Search,
+    Tuning,
+    backed_off,
+    conclude,
+    follow,
+    trial_columns,
+    tune_choice,
+)
+from ._tuning_views import main_panels, search_panels
 from ._unit_recipes import given_units, lacks_energy, same_units, unit_choices
 from ._views import default_panels, estimator_lab, picture_shape
 from ..base.arrays import Array, Device, get_device, to_numpy
 from ..base.monitor import _warn_interrupted
-from ..base.run import Run, _columns
+from ..base.run import DivergenceWarning, Run, _columns
 from ..guide.contrastive_divergence import GradientEstimator, Model
 from ..guide.introduction import Choice
 from ..guide.learning_rate import Piecewise, Schedule
@@ -51,6 +62,8 @@ class RBM(_Fitted):
             those by column; or "auto", to read the types from the data.
         hidden: "binary", "spin", "gaussian", "relu" or a unit object.
         recipe: "auto", the best density model that we can train, or "guide", Hinton's recipes.
+        tune: whether `fit` first makes trial runs, to choose the rate, decay, batch size, Gibbs
+            steps and length by held-out likelihood. "auto" does so unless you give `epochs`.
         method: "cd", "pcd", "fpcd", "tempering", or an estimator such as `CDVariant(...)`.
         gibbs_steps, n_chains: Gibbs steps in one update (or a `Piecewise`), and PCD's chains.
         centering: whether to measure activities from their means when learning.
@@ -65,7 +78,7 @@ class RBM(_Fitted):
         image_shape: (height, width), to draw rows as pictures. A square is guessed.
         missing: what NaN in training data means: an "error", a value to "impute" while learning,
             or a unit to "mask" out of that case's RBM, for data that is mostly gaps.
-        max_seconds: a limit on the training loop's time. Decaying schedules fit themselves to it.
+        max_seconds: a limit on the time for trials and training. Schedules fit themselves to it.
         device: "cpu", "gpu", or "auto" for a GPU if one works.
         random_state: as in scikit-learn. One seed gives one result on one device, unless timed.
 
@@ -74,13 +87,14 @@ class RBM(_Fitted):
         visible_: its `columns` say which units each column became, with their scale and noise.
         hidden_: the hidden layer's unit object.
         settings_: a `Choice` for each setting: its value, the reason and the guide's section.
-        history_: the training curves, as columns for `pandas.DataFrame`.
+        history_, trials_: the training curves and the trial runs, as `pandas.DataFrame` columns.
     """
 
     _kind = "RBM"
     _place: dict[str, Any] | None
     _snapshot: dict[str, Array]
     _classes: Array
+    _tuning: Tuning | None = None
 
     def __init__(
         self,
@@ -89,6 +103,7 @@ class RBM(_Fitted):
         visible: Any = "auto",
         hidden: Any = "binary",
         recipe: str = "auto",
+        tune: bool | str = "auto",
         method: str | GradientEstimator = "auto",
         gibbs_steps: int | str | Piecewise = "auto",
         batch_size: int | str = "auto",
@@ -111,7 +126,7 @@ class RBM(_Fitted):
         random_state: Any = None,
     ) -> None:
         self.n_hidden, self.recipe, self.method = n_hidden, recipe, method
-        self.visible, self.hidden, self.missing = visible, hidden, missing
+        self.visible, self.hidden, self.missing, self.tune = visible, hidden, missing, tune
         self.gibbs_steps, self.batch_size, self.epochs = gibbs_steps, batch_size, epochs
         self.learning_rate, self.momentum = learning_rate, momentum
         self.weight_decay, self.l1_decay, self.max_norm = weight_decay, l1_decay, max_norm
@@ -134,10 +149,12 @@ class RBM(_Fitted):
         Class labels `y` make the batches class-balanced. `validation` is held-out rows.
         `monitor` shows live panels in a notebook, and a progress bar elsewhere.
         `callback(run)` is called at each point of the history, and may call `run.stop()`.
+        It does not see the trial runs.
         After an interrupt or a divergence, the last sound model is returned with a warning.
         """
         with self._training(monitor, callback) as (new, drive):
-            new._train(new._begin(X, y, validation is not None), validation, drive)
+            X = new._begin(X, y, validation is not None, may_tune=True)
+            (new._tune if new._tuning else new._train)(X, validation, drive)
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -145,13 +162,14 @@ class RBM(_Fitted):
         for name in SCHEDULED:
             if needs_end(getattr(self, name)):
                 raise ValueError(f"partial_fit has no end for {name} to decay to. Give a number.")
-        for name in ("early_stopping", "max_seconds"):
+        for name in ("early_stopping", "max_seconds", "tune"):
             if getattr(self, name) and not is_auto(getattr(self, name)):
                 raise ValueError(f"partial_fit always makes one whole pass, so turn {name} off.")
         with self._training() as (new, drive):
             if hasattr(self, "weights_"):
                 X = self._rows(X)
                 new._classes = class_codes(y, X.shape[0])
+                new._leave_tuning()
                 new._settle(X, False, endless=True)
             else:
                 X = new._begin(X, y, False, endless=True)
@@ -185,13 +203,24 @@ class RBM(_Fitted):
         with self._training(monitor, callback) as (new, drive):
             if self._classes is not None and len(self._classes) != X.shape[0]:
                 new._classes = None
+            tuning = self._tuning
+            if epochs or (tuning and tuning.validated != (validation is not None)):
+                new._leave_tuning()
             new._settle(X, validation is not None)
+            if new._tuning and new._tuning.stage == "search":
+                new._tune(X, validation, drive)
+                return self
             if new._place and new.settings_["epochs"] != self.settings_.get("epochs"):
                 new._place = {**new._place, "epochs": float(new.settings_["epochs"].value)}
             # A model that was best under other settings is no longer a fair rival.
             names = {*new.settings_, *self.settings_} - {"epochs", "max_seconds", "device"}
             altered = any(new.settings_.get(name) != self.settings_.get(name) for name in names)
-            new._train(X, validation, drive, epochs, altered)
+            if altered:
+                new._leave_tuning()
+            if new._tuning and new._tuning.stage == "main":
+                new._finish(X, validation, drive)
+            else:
+                new._train(X, validation, drive, epochs, altered)
         after = self._place
         if after and before and after["steps"] == before["steps"] and not after["stopped"]:
             warnings.warn("No update was made. To go on past the end, give `epochs`.", stacklevel=2)
@@ -246,6 +275,7 @@ class RBM(_Fitted):
     def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         header = {"visible": encode(self.visible_), "hidden": encode(self.hidden_)}
         header |= {"seed": self._seed, "run": self._place}
+        header["tuning"] = self._tuning and self._tuning.to_json()
         arrays = {name: getattr(self, f"{name}_") for name in _PARAMETERS}
         arrays |= {"base_bias": self._normalizer.base_bias, "classes": self._classes}
         arrays |= {f"run/{key}": array for key, array in self._snapshot.items()}
@@ -261,6 +291,7 @@ class RBM(_Fitted):
         else:
             self._become_binary()
         self._place, self._classes = header["run"], arrays.get("classes")
+        self._tuning = Tuning.from_json(header["tuning"]) if header.get("tuning") else None
         self._snapshot = {key[4:]: array for key, array in arrays.items() if key.startswith("run/")}
         self.history_ = _columns(self._place["records"] if self._place else [])
 
@@ -276,7 +307,9 @@ class RBM(_Fitted):
         later = unit_choices("auto", "binary", self.visible_)
         self.settings_ = later | {"missing": Choice("error", "off", 17)} | self.settings_
 
-    def _begin(self, X: Any, y: Any, validated: bool, endless: bool = False) -> Any:
+    def _begin(
+        self, X: Any, y: Any, validated: bool, endless: bool = False, may_tune: bool = False
+    ) -> Any:
         """Check X and the settings, and become an untrained model for it."""
         check_settings(self.get_params(deep=False))
         table, self.hidden_ = check_rows(self, X, reset=True), unit_called(self.hidden)
@@ -287,15 +320,19 @@ class RBM(_Fitted):
         self._classes = class_codes(y, X.shape[0])
         self.settings_ = unit_choices(self.visible, self.hidden, self.visible_)
         self.__dict__.pop("weights_", None)
-        self._settle(X, validated, endless)
         units = self.visible_.unit, self.hidden_
+        if may_tune:
+            recipe = "guide" if lacks_energy(units) else self.recipe
+            tune = tune_choice(self.get_params(deep=False), recipe, X.shape[0], validated)
+            self.settings_["tune"], self._tuning = tune, Tuning(validated) if tune.value else None
+        self._settle(X, validated, endless)
         self._adopt(first_model(_values(self.settings_), X, units, self._seed))
         return X
 
     def _forget(self, seed: int, base_bias: Array) -> None:
         self._seed, self._normalizer = seed, Normalizer(seed, base_bias)
         self._place, self._snapshot = None, {}
-        self._classes = None
+        self._classes = self._tuning = None
         self.history_ = {}
 
     def _settle(self, X: Any, validated: bool, endless: bool = False) -> None:
@@ -305,10 +342,12 @@ class RBM(_Fitted):
         self._shape()
         self._check_size()
         earlier = self.settings_
-        layers = same_units(given, earlier)
-        chosen = choose(
-            given, X, (self.visible_.unit, self.hidden_), self._classes, validated, earlier, endless
-        )
+        layers, units = same_units(given, earlier), (self.visible_.unit, self.hidden_)
+        tuning = self._tuning is not None and self._tuning.stage != "over"
+        chosen = choose(given, X, units, self._classes, validated or tuning, earlier, endless)
+        chosen |= {"tune": earlier["tune"]} if "tune" in earlier else {}
+        if tuning and is_auto(self.early_stopping):
+            chosen["early_stopping"] = Choice(True, "keeps the best model, not the last", 6)
         if self._place and any(chosen[name] != earlier.get(name) for name in SCHEDULED):
             self._place = {**self._place, "memory": {}}  # it belonged to the old schedules
         self.settings_ = {**layers, **chosen, "device": Choice(device.name, device.reason)}
@@ -320,23 +359,70 @@ class RBM(_Fitted):
                 "units. Only `fit` can change the size."
             )
 
-    def _train(
-        self, X: Any, validation: Any, drive: Driver, more: int | None = None, altered: bool = False
-    ) -> None:
-        """Carry on from the present parameters and state: to the run's end, or `more` epochs."""
-        if validation is not None:
-            validation = self._rows(validation, "validation")
-        model, device = self._model()
-        model = model.to(device)
-        run, stopping = assemble(
-            model,
-            _values(self.settings_),
-            X,
-            self._classes,
-            validation,
-            self._seed,
-            self.visible_._owner,
+    @property
+    def trials_(self) -> dict[str, list[Any]]:
+        """Each trial run's move, settings and held-out score. Empty if there were none."""
+        check_is_fitted(self, "weights_")
+        return trial_columns(self._tuning.trials if self._tuning else ())
+
+    def _leave_tuning(self) -> None:
+        """From here on, train in the ordinary way on every row."""
+        self._tuning = self._tuning and replace(self._tuning, stage="over")
+
+    def _problem(self, X: Any, validation: Any) -> Problem:
+        units, owner = (self.visible_.unit, self.hidden_), self.visible_._owner
+        given, device = self.get_params(deep=False), get_device(self.device)
+        rows = None if validation is None else self._rows(validation, "validation")
+        return Problem(
+            given, self.settings_, X, self._classes, rows, units, owner, self._seed, device
         )
+
+    def _tune(self, X: Any, validation: Any, drive: Driver) -> None:
+        """Begin or finish the search, and then make the main run."""
+        assert self._tuning is not None
+        problem, (model, device) = self._problem(X, validation), self._model()
+        won = any(trial.better for trial in self._tuning.trials)
+        search = Search(problem, self._tuning, model.to(device) if won else None)
+        Driver(drive.monitor, None)(search.run, lambda: search_panels(search))
+        best, self._tuning = search.tuner.model, search.record("search")
+        if not search.run.done:  # it was interrupted
+            self._adopt(best or model)
+            return
+        self.settings_, self._tuning = conclude(search)
+        self._adopt(first_model(_values(self.settings_), X, problem.units, self._seed))
+        self._finish(X, validation, drive, best)
+
+    def _finish(self, X: Any, validation: Any, drive: Driver, rival: Model | None = None) -> None:
+        """Take the main run to its end. If it diverges, go on from the best model, more gently."""
+        again = False
+        while is_auto(self.learning_rate) and (rate := backed_off(self.settings_["learning_rate"])):
+            with warnings.catch_warnings(action="ignore", category=DivergenceWarning):
+                if not diverged(self._train(X, validation, drive, altered=again, rival=rival)):
+                    return
+            self.settings_, again = {**self.settings_, "learning_rate": rate}, True
+        self._train(X, validation, drive, altered=again, rival=rival)
+
+    def _train(
+        self,
+        X: Any,
+        validation: Any,
+        drive: Driver,
+        more: int | None = None,
+        altered: bool = False,
+        rival: Model | None = None,
+    ) -> Run:
+        """Carry on from the present parameters and state: to the run's end, or `more` epochs."""
+        problem, (model, device) = self._problem(X, validation), self._model()
+        model, values, held_out = model.to(device), _values(self.settings_), problem.validation
+        tuning = self._tuning if self._tuning and self._tuning.stage == "main" else None
+        if tuning:
+            values["early_stopping"] = False  # `follow` has a better score to go by
+            held_out = problem.held_out(0) if tuning.every else held_out
+        run, stopping = assemble(
+            model, values, X, self._classes, held_out, self._seed, problem.owner
+        )
+        if tuning:
+            stopping = follow(run, problem, tuning, rival)
         if self._place:
             run.restore(self._place, self._state_to_keep(stopping is not None and not altered))
         if more:
@@ -346,7 +432,7 @@ class RBM(_Fitted):
             if stopping and altered:  # after one update, even a new constraint holds
                 stopping.start(run.advance(steps=1).learner)
                 run.memory.pop("waited", None)
-            drive(run, lambda: default_panels(run, self._shape()))
+            drive(run, lambda: self._panels(run))
         except KeyboardInterrupt:
             _warn_interrupted(run)
         self._place, snapshot = run.state()
@@ -356,6 +442,11 @@ class RBM(_Fitted):
         self._snapshot = {key: to_numpy(snapshot[key]) for key in keep}
         self._adopt(best)
         self.history_ = run.history
+        return run
+
+    def _panels(self, run: Run) -> list[Any]:
+        panels = default_panels(run, self._shape())
+        return main_panels(run, self.settings_, panels) if self._tuning else panels
 
     def _state_to_keep(self, same_contest: bool) -> dict[str, Array]:
         """The part of the run's state that still applies.

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FORMAT = 2
+FORMAT = 3
 
 # %% ../../nbs/base/files.ipynb #438a23d8
 def write_archive(
