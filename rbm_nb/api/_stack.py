@@ -19,9 +19,10 @@ from ._estimator import Driver, state_of
 from ._inputs import by_blocks
 from ._layout import Layout
 from ._recipes import SCHEDULED, check_settings, choose, is_auto
+from ._training import _values
 from ._views import default_panels, picture_shape
 from .classifier import _joined
-from .rbm import RBM, _values
+from .rbm import RBM
 from ..base.arrays import Array, Device
 from ..base.run import _columns
 from ..beyond.deep_belief_nets import SampledBatch, pass_up

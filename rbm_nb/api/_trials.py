@@ -22,12 +22,11 @@ from ._likelihood import _digest
 from ._recipes import choose, is_auto, undecayed
 from ..base.arrays import Array, Device
 from ..base.run import DivergenceWarning, Run
-from ..beyond.self_tuning import MOVES, Plan, SetAside, quick_likelihood, stretched
+from ..beyond.self_tuning import MOVES, Plan, SetAside, moved, quick_likelihood
 from ..beyond.tempering import JumpingPCD
 from ..guide.contrastive_divergence import ExactGradient, Model
 from ..guide.introduction import SETTINGS, Choice
 from ..guide.rectified_units import why_no_likelihood
-from ..guide.unit_types import base_bias_for
 
 # %% ../../nbs/api/trials.ipynb #3dbd02bd
 _MOST_ASIDE, _ENOUGH_ASIDE, _MOST_SPLITS = 500, 80, 3
@@ -62,6 +61,7 @@ class Problem:
     validation: Any
     units: tuple[Any, Any]
     owner: Any
+    base_bias: Array
     seed: int
     device: Device
 
@@ -82,23 +82,23 @@ class Problem:
 
     @cached_property
     def start(self) -> Plan:
-        """The rules of thumb, in a short run. A setting that is not free has a stand-in."""
+        """The rules of thumb, in a short run. A rate or decay that is not free counts as 0."""
         values = {name: choice.value for name, choice in self.first.items()}
         batch_size, steps = values["batch_size"], values.get("gibbs_steps", values["method"])
         updates = 300 if "updates" in self.free else values["epochs"] * self.per_epoch(batch_size)
         rate, decay = (
-            undecayed(values[name]) if name in self.free else 1.0
+            undecayed(values[name]) if name in self.free else 0.0
             for name in ("learning_rate", "weight_decay")
         )
         steps = max(steps.values) if hasattr(steps, "values") else getattr(steps, "steps", steps)
         steps = 1 if callable(steps) else int(steps)
         # The rules are for 6,000 updates and a rate that falls more slowly than a plan's.
         usual = Plan(6000, 1.5 * rate, decay, int(min(batch_size, self.data.shape[0])), steps)
-        return stretched(usual, updates / 6000)
+        return moved(usual, {"updates": updates / 6000})
 
     def per_epoch(self, batch_size: int) -> int:
         """Updates in one pass through the data."""
-        return math.ceil(self.data.shape[0] / batch_size)
+        return math.ceil(int(self.data.shape[0]) / batch_size)
 
     def settings(self, plan: Plan, reasons: Mapping[str, str]) -> dict[str, Choice]:
         """The settings for `plan`, in whole epochs. `reasons` has one for each changed field."""
@@ -126,7 +126,9 @@ class Problem:
     def untrained(self) -> list[Model]:
         """Each split's first model. Its base rates must not come from the held-out rows."""
         values, n_rows = {name: c.value for name, c in self.first.items()}, self.data.shape[0]
-        some = np.linspace(0, n_rows - 1, min(n_rows, 5000)).astype(int)
+        some = np.linspace(
+            0, n_rows - 1, min(n_rows, max(500, 2**23 // self.data.shape[1]))
+        ).astype(int)
         return [
             first_model(values, self.data[np.setdiff1d(some, rows)], self.units, self.seed)
             for rows in self.aside
@@ -138,17 +140,13 @@ class Problem:
         rows = self.data if self.validation is None else self.validation
         return self.given["missing"] != "mask" and not has_gaps(rows)
 
-    @cached_property
-    def _base_bias(self) -> Array:
-        return base_bias_for(self.data, self.units[0])
-
     def scorer(self, split: int, temperatures: int) -> Callable[[Model], float]:
         """One split's score of a model. It remembers its answers, since annealing is dear."""
         rows = self.held_out(split)
         rows, known = spaced_rows(rows, min(rows.shape[0], 1000), self.device), {}
 
         def likelihood(model: Model, visible: Array) -> float:
-            return quick_likelihood(model, visible, self._base_bias, temperatures)
+            return quick_likelihood(model, visible, self.base_bias, temperatures)
 
         masked = not self.has_likelihood
         judge = held_out_score(self.untrained[split], rows, self.owner, masked, likelihood)

@@ -9,16 +9,17 @@ __all__ = ['tune_choice', 'Tuning', 'trial_columns', 'Budget', 'Search', 'main_p
 # %% ../../nbs/api/tuning.ipynb #40be365e
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from ._recipes import is_auto, undecayed
+from ._settings_as_json import decode, encode
 from ._trials import Problem
 from ..base.run import Run
-from ..beyond.self_tuning import Plan, SetAside, Trial, Tuner, longer_still_pays, stretched
+from ..beyond.self_tuning import Plan, SetAside, Trial, Tuner, longer_still_pays, moved
 from ..guide.contrastive_divergence import Model
 from ..guide.introduction import Choice
 from ..guide.learning_rate import LinearDecay
@@ -31,6 +32,8 @@ _FEWEST_ROWS = 50
 def tune_choice(given: Mapping[str, Any], recipe: str, n_rows: int, validated: bool) -> Choice:
     """Whether `fit` will tune itself, and why. `recipe` is the one that will really be used."""
     asked, obstacle = given["tune"], None
+    if not (is_auto(asked) or isinstance(asked, bool | np.bool_)):
+        raise ValueError(f'tune must be True, False or "auto", not {asked!r}.')
     if recipe != "auto":
         obstacle = 'the recipe is "guide"'
     elif n_rows < _FEWEST_ROWS and not validated:
@@ -54,9 +57,11 @@ class Tuning:
     `stage` is "search", "main", or "over" once the model has been trained on in some other way.
     A look anneals through `temperatures`. The main run takes one `every` so many updates, or with
     0 trains on the rows set aside as well. `validated` says that the user gave held-out rows.
+    `unit` is the visible layer as it was before any training.
     """
 
     validated: bool
+    unit: Any
     stage: str = "search"
     trials: tuple[Trial, ...] = ()
     seconds: float = 0.0
@@ -65,13 +70,13 @@ class Tuning:
 
     def to_json(self) -> dict[str, Any]:
         """For a saved file's header."""
-        return asdict(self)
+        return {**vars(self), "unit": encode(self.unit), "trials": [asdict(t) for t in self.trials]}
 
     @classmethod
     def from_json(cls, parts: Mapping[str, Any]) -> "Tuning":
         """The inverse of `to_json`."""
         trials = (Trial(**{**trial, "plan": Plan(**trial["plan"])}) for trial in parts["trials"])
-        return cls(**{**parts, "trials": tuple(trials)})
+        return cls(**{**parts, "unit": decode(parts["unit"]), "trials": tuple(trials)})
 
 
 def trial_columns(trials: Sequence[Trial]) -> dict[str, list[Any]]:
@@ -79,7 +84,9 @@ def trial_columns(trials: Sequence[Trial]) -> dict[str, list[Any]]:
     rows = [
         {"move": t.move, **asdict(t.plan), "score": t.score, "better": t.better} for t in trials
     ]
-    return {name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
+    columns = {name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
+    given = [name for name in ("learning_rate", "weight_decay") if not any(columns.get(name, ()))]
+    return {name: column for name, column in columns.items() if name not in given}
 
 # %% ../../nbs/api/tuning.ipynb #a95bdf7e
 _USUAL_UPDATES, _LEAST_BUDGET = 12_000, 20.0  # the default budget is the dearer of the two
@@ -124,8 +131,11 @@ class Budget:
         """Whether `plan` is sensible, and both it and a main run like it can be paid for."""
         n_rows, start = self.problem.data.shape[0], self.problem.start
         passes = self.total / self.run(start) * start.updates * start.batch_size / n_rows
-        share, after = np.clip(passes / 500, 0.12, 0.85), self.spent + self.trial(plan)
-        sensible = plan.weight_decay >= 1e-6 and plan.gibbs_steps <= max(27, start.gibbs_steps)
+        share = np.clip(passes / 500, 0.12, 0.85) if "updates" in self.problem.free else 1
+        after = self.spent + self.trial(plan)
+        sensible = not 0 < plan.weight_decay < 1e-6 and plan.gibbs_steps <= max(
+            27, start.gibbs_steps
+        )
         sensible &= min(5, start.batch_size) <= plan.batch_size <= n_rows
         sensible &= plan.updates >= min(50, start.updates)
         left = self.total - after - self.run(plan) - self.look
@@ -137,10 +147,11 @@ class Search:
 
     def __init__(self, problem: Problem, so_far: Tuning, best_model: Model | None) -> None:
         self.problem, self.budget = problem, Budget(problem, so_far)
-        temperatures, self._validated = self.budget.temperatures, so_far.validated
+        temperatures, self._so_far = self.budget.temperatures, so_far
         self._scorers = [problem.scorer(k, temperatures) for k in range(len(problem.aside))]
         untrained = [model.to(problem.device) for model in problem.untrained]
-        baseline = self._score(untrained) if self.budget.allows(problem.start) else -math.inf
+        any_trials = so_far.trials or self.budget.allows(problem.start)
+        baseline = self._score(untrained) if any_trials else -math.inf
         self.tuner = Tuner(problem.start, self._train, baseline, self.budget.allows, problem.moves)
         self.tuner.trials, self.tuner.model = list(so_far.trials), best_model
         self.budget.charge()
@@ -167,8 +178,8 @@ class Search:
 
     def record(self, stage: str, every: int = 0) -> Tuning:
         """What the model keeps."""
-        trials, budget = tuple(self.tuner.trials), self.budget
-        return Tuning(self._validated, stage, trials, budget.spent, budget.temperatures, every)
+        spent = replace(self._so_far, trials=tuple(self.tuner.trials), seconds=self.budget.spent)
+        return replace(spent, stage=stage, temperatures=self.budget.temperatures, every=every)
 
 # %% ../../nbs/api/tuning.ipynb #aa31133e
 _MANY_UPDATES = 60_000  # past this, time is better spent on Gibbs steps
@@ -188,7 +199,7 @@ def main_plan(search: Search) -> tuple[Plan, bool]:
         if plan.updates * left / budget.run(deeper) < _MANY_UPDATES:
             break
         plan = deeper
-    return stretched(plan, left / budget.run(plan)), True
+    return moved(plan, {"updates": left / budget.run(plan)}, trials), True
 
 
 def _reasons(plan: Plan, trials: Sequence[Trial], beyond: bool) -> dict[str, str]:
@@ -200,7 +211,7 @@ def _reasons(plan: Plan, trials: Sequence[Trial], beyond: bool) -> dict[str, str
     reasons["updates"] = f"{plan.updates:,} updates: {tried}"
     if beyond:
         reasons["updates"] = f"about {plan.updates:,} updates, as the budget allows: length pays"
-        reasons["learning_rate"] = "a short trial's rate, lowered to suit a longer run"
+        reasons["learning_rate"] = "the best short trial's, adjusted to the length of the run"
     if plan.gibbs_steps > max([trial.plan.gibbs_steps for trial in trials], default=1):
         reasons["gibbs_steps"] = "there is time for enough updates even so"
     return reasons
@@ -240,7 +251,7 @@ def conclude(search: Search) -> tuple[dict[str, Choice], Tuning]:
 
 # %% ../../nbs/api/tuning.ipynb #bd3ca539
 def follow(run: Run, problem: Problem, tuning: Tuning, rival: Model | None) -> EarlyStopping | None:
-    """Make `run` the main run. What is returned keeps its best model, or `rival` if that is best."""
+    """Make `run` the main run. The result keeps its best model, or `rival` if that is better."""
     if run.max_seconds:
         run.max_seconds = max(run.max_seconds - tuning.seconds, run.max_seconds / 10)
     if not (problem.first["early_stopping"].value and (tuning.every or tuning.trials)):

@@ -31,8 +31,9 @@ from ._inputs import by_blocks, check_rows, extent, is_frame, spaced_rows
 from ._layout import Layout
 from ._likelihood import Normalizer
 from ._settings_as_json import decode, encode
+from ._training import _values
 from ._views import picture_shape
-from .rbm import RBM, _values
+from .rbm import RBM
 from ..base.arrays import Array, Device, Random, device_of, get_device, namespace, to_numpy
 from ..base.run import Run
 from ..beyond.annealing import Estimate

@@ -16,42 +16,28 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ._assembly import assemble, first_model
-from ._column_types import choose_layout, unit_called
-from ._estimator import Driver, open_saved
-from ._fitted import _FILL_FIRST, _count, _Fitted, _seed
-from ._inputs import check_rows, class_codes
+from ._assembly import assemble
+from ._column_types import unit_called
+from ._estimator import open_saved
+from ._fitted import _count, _seed
+from ._inputs import class_codes
 from ._layout import Layout
-from ._likelihood import Normalizer
-from ._recipes import SCHEDULED, check_settings, choose, is_auto, needs_end
+from ._recipes import SCHEDULED, check_settings, is_auto, needs_end
 from ._settings_as_json import decode, encode
-from ._trials import Problem, diverged
+from ._training import _PARAMETERS, _SelfTuner, _values
 from rbm_nb.api._tuning import (
-    Search,
     Tuning,
-    backed_off,
-    conclude,
-    follow,
-    trial_columns,
-    tune_choice,
 )
-from ._tuning_views import main_panels, search_panels
-from ._unit_recipes import given_units, lacks_energy, same_units, unit_choices
-from ._views import default_panels, estimator_lab, picture_shape
-from ..base.arrays import Array, Device, get_device, to_numpy
-from ..base.monitor import _warn_interrupted
-from ..base.run import DivergenceWarning, Run, _columns
+from ._unit_recipes import given_units, unit_choices
+from ._views import estimator_lab
+from ..base.arrays import Array, Device
+from ..base.run import Run, _columns
 from ..guide.contrastive_divergence import GradientEstimator, Model
 from ..guide.introduction import Choice
 from ..guide.learning_rate import Piecewise, Schedule
-from ..guide.unit_types import base_bias_for
-
-# %% ../../nbs/api/rbm.ipynb #d299ab49
-def _values(settings: dict[str, Choice]) -> dict[str, Any]:
-    return {name: choice.value for name, choice in settings.items()}
 
 # %% ../../nbs/api/rbm.ipynb #ec0fac39
-class RBM(_Fitted):
+class RBM(_SelfTuner):
     """A Restricted Boltzmann Machine for binary, real, categorical or mixed rows.
 
     "auto" leaves a setting to the `recipe`; a value that you give is always obeyed.
@@ -91,10 +77,6 @@ class RBM(_Fitted):
     """
 
     _kind = "RBM"
-    _place: dict[str, Any] | None
-    _snapshot: dict[str, Array]
-    _classes: Array
-    _tuning: Tuning | None = None
 
     def __init__(
         self,
@@ -203,13 +185,12 @@ class RBM(_Fitted):
         with self._training(monitor, callback) as (new, drive):
             if self._classes is not None and len(self._classes) != X.shape[0]:
                 new._classes = None
-            tuning = self._tuning
+            tuning, sequel = self._tuning, epochs and self._stage == "main"
             if epochs or (tuning and tuning.validated != (validation is not None)):
                 new._leave_tuning()
             new._settle(X, validation is not None)
-            if new._tuning and new._tuning.stage == "search":
-                new._tune(X, validation, drive)
-                return self
+            if sequel and is_auto(self.learning_rate):
+                new._calm_rate(X, validation is not None)
             if new._place and new.settings_["epochs"] != self.settings_.get("epochs"):
                 new._place = {**new._place, "epochs": float(new.settings_["epochs"].value)}
             # A model that was best under other settings is no longer a fair rival.
@@ -217,7 +198,9 @@ class RBM(_Fitted):
             altered = any(new.settings_.get(name) != self.settings_.get(name) for name in names)
             if altered:
                 new._leave_tuning()
-            if new._tuning and new._tuning.stage == "main":
+            if new._stage == "search":
+                new._tune(X, validation, drive)
+            elif new._stage == "main":
                 new._finish(X, validation, drive)
             else:
                 new._train(X, validation, drive, epochs, altered)
@@ -307,189 +290,15 @@ class RBM(_Fitted):
         later = unit_choices("auto", "binary", self.visible_)
         self.settings_ = later | {"missing": Choice("error", "off", 17)} | self.settings_
 
-    def _begin(
-        self, X: Any, y: Any, validated: bool, endless: bool = False, may_tune: bool = False
-    ) -> Any:
-        """Check X and the settings, and become an untrained model for it."""
-        check_settings(self.get_params(deep=False))
-        table, self.hidden_ = check_rows(self, X, reset=True), unit_called(self.hidden)
-        learn_noise = self.recipe == "auto" and not lacks_energy([self.hidden_])
-        self.visible_ = choose_layout(table, self.visible, learn_noise)
-        X = self.visible_._encode(table, "X", _FILL_FIRST if self.missing == "error" else None)
-        self._forget(_seed(self.random_state), base_bias_for(X, self.visible_.unit))
-        self._classes = class_codes(y, X.shape[0])
-        self.settings_ = unit_choices(self.visible, self.hidden, self.visible_)
-        self.__dict__.pop("weights_", None)
-        units = self.visible_.unit, self.hidden_
-        if may_tune:
-            recipe = "guide" if lacks_energy(units) else self.recipe
-            tune = tune_choice(self.get_params(deep=False), recipe, X.shape[0], validated)
-            self.settings_["tune"], self._tuning = tune, Tuning(validated) if tune.value else None
-        self._settle(X, validated, endless)
-        self._adopt(first_model(_values(self.settings_), X, units, self._seed))
-        return X
-
-    def _forget(self, seed: int, base_bias: Array) -> None:
-        self._seed, self._normalizer = seed, Normalizer(seed, base_bias)
-        self._place, self._snapshot = None, {}
-        self._classes = self._tuning = None
-        self.history_ = {}
-
-    def _settle(self, X: Any, validated: bool, endless: bool = False) -> None:
-        """Check the settings, and decide each "auto" that is still open."""
-        given, device = self.get_params(deep=False), get_device(self.device)
-        check_settings(given)
-        self._shape()
-        self._check_size()
-        earlier = self.settings_
-        layers, units = same_units(given, earlier), (self.visible_.unit, self.hidden_)
-        tuning = self._tuning is not None and self._tuning.stage != "over"
-        chosen = choose(given, X, units, self._classes, validated or tuning, earlier, endless)
-        chosen |= {"tune": earlier["tune"]} if "tune" in earlier else {}
-        if tuning and is_auto(self.early_stopping):
-            chosen["early_stopping"] = Choice(True, "keeps the best model, not the last", 6)
-        if self._place and any(chosen[name] != earlier.get(name) for name in SCHEDULED):
-            self._place = {**self._place, "memory": {}}  # it belonged to the old schedules
-        self.settings_ = {**layers, **chosen, "device": Choice(device.name, device.reason)}
-
-    def _check_size(self) -> None:
-        if hasattr(self, "weights_") and self.n_hidden not in ("auto", self.weights_.shape[1]):
-            raise ValueError(
-                f"n_hidden is {self.n_hidden}, but the model has {self.weights_.shape[1]} hidden "
-                "units. Only `fit` can change the size."
-            )
-
-    @property
-    def trials_(self) -> dict[str, list[Any]]:
-        """Each trial run's move, settings and held-out score. Empty if there were none."""
-        check_is_fitted(self, "weights_")
-        return trial_columns(self._tuning.trials if self._tuning else ())
-
-    def _leave_tuning(self) -> None:
-        """From here on, train in the ordinary way on every row."""
-        self._tuning = self._tuning and replace(self._tuning, stage="over")
-
-    def _problem(self, X: Any, validation: Any) -> Problem:
-        units, owner = (self.visible_.unit, self.hidden_), self.visible_._owner
-        given, device = self.get_params(deep=False), get_device(self.device)
-        rows = None if validation is None else self._rows(validation, "validation")
-        return Problem(
-            given, self.settings_, X, self._classes, rows, units, owner, self._seed, device
-        )
-
-    def _tune(self, X: Any, validation: Any, drive: Driver) -> None:
-        """Begin or finish the search, and then make the main run."""
-        assert self._tuning is not None
-        problem, (model, device) = self._problem(X, validation), self._model()
-        won = any(trial.better for trial in self._tuning.trials)
-        search = Search(problem, self._tuning, model.to(device) if won else None)
-        Driver(drive.monitor, None)(search.run, lambda: search_panels(search))
-        best, self._tuning = search.tuner.model, search.record("search")
-        if not search.run.done:  # it was interrupted
-            self._adopt(best or model)
-            return
-        self.settings_, self._tuning = conclude(search)
-        self._adopt(first_model(_values(self.settings_), X, problem.units, self._seed))
-        self._finish(X, validation, drive, best)
-
-    def _finish(self, X: Any, validation: Any, drive: Driver, rival: Model | None = None) -> None:
-        """Take the main run to its end. If it diverges, go on from the best model, more gently."""
-        again = False
-        while is_auto(self.learning_rate) and (rate := backed_off(self.settings_["learning_rate"])):
-            with warnings.catch_warnings(action="ignore", category=DivergenceWarning):
-                if not diverged(self._train(X, validation, drive, altered=again, rival=rival)):
-                    return
-            self.settings_, again = {**self.settings_, "learning_rate": rate}, True
-        self._train(X, validation, drive, altered=again, rival=rival)
-
-    def _train(
-        self,
-        X: Any,
-        validation: Any,
-        drive: Driver,
-        more: int | None = None,
-        altered: bool = False,
-        rival: Model | None = None,
-    ) -> Run:
-        """Carry on from the present parameters and state: to the run's end, or `more` epochs."""
-        problem, (model, device) = self._problem(X, validation), self._model()
-        model, values, held_out = model.to(device), _values(self.settings_), problem.validation
-        tuning = self._tuning if self._tuning and self._tuning.stage == "main" else None
-        if tuning:
-            values["early_stopping"] = False  # `follow` has a better score to go by
-            held_out = problem.held_out(0) if tuning.every else held_out
-        run, stopping = assemble(
-            model, values, X, self._classes, held_out, self._seed, problem.owner
-        )
-        if tuning:
-            stopping = follow(run, problem, tuning, rival)
-        if self._place:
-            run.restore(self._place, self._state_to_keep(stopping is not None and not altered))
-        if more:
-            run.extend(more)
-        run.stopped = None
-        try:
-            if stopping and altered:  # after one update, even a new constraint holds
-                stopping.start(run.advance(steps=1).learner)
-                run.memory.pop("waited", None)
-            drive(run, lambda: self._panels(run))
-        except KeyboardInterrupt:
-            _warn_interrupted(run)
-        self._place, snapshot = run.state()
-        best = stopping.best(run) if stopping else model
-        # The run's own parameters are kept only where they are not the fitted ones.
-        keep = [key for key in snapshot if best is not model or not key.startswith("model/")]
-        self._snapshot = {key: to_numpy(snapshot[key]) for key in keep}
-        self._adopt(best)
-        self.history_ = run.history
-        return run
-
-    def _panels(self, run: Run) -> list[Any]:
-        panels = default_panels(run, self._shape())
-        return main_panels(run, self.settings_, panels) if self._tuning else panels
-
-    def _state_to_keep(self, same_contest: bool) -> dict[str, Array]:
-        """The part of the run's state that still applies.
-
-        Unscheduled dials follow today's settings. Training goes on from the fitted parameters,
-        unless the same early stopping continues and nobody has edited them.
-        """
-        stale: tuple[str, ...] = ("dials/sparsity", "dials/l1", "dials/max")
-        edited = "model/weights" in self._snapshot and not all(
-            np.array_equal(getattr(self, f"{name}_"), self._snapshot[f"memory/best_{name}"])
-            for name in _PARAMETERS
-        )
-        if edited or not same_contest:
-            stale += ("model/", "memory/best_")
-        return {key: array for key, array in self._snapshot.items() if not key.startswith(stale)}
-
-    def _adopt(self, model: Model) -> None:
-        model = model.with_parameters({k: to_numpy(p) for k, p in model.parameters.items()})
-        self.weights_, self.visible_bias_ = model.weights, model.visible_bias
-        self.hidden_bias_, self.visible_ = (
-            model.hidden_bias,
-            replace(self.visible_, unit=model.visible),
-        )
-
-    def _shape(self) -> tuple[int, int] | None:
-        in_order = np.array_equal(self.visible_._owner, np.arange(self.n_features_in_))
-        shape = picture_shape(
-            self.image_shape, self.n_features_in_, hasattr(self, "feature_names_in_")
-        )
-        return shape if in_order else None
-
     def _size(self) -> str:
         return "{:,} visible × {:,} hidden".format(*self.weights_.shape)
 
     @property
     def _state(self) -> str:  # type: ignore[override]
         if not (place := self._place):
-            return "Built from parameters."
+            return "Its trials were interrupted." if self._tuning else "Built from parameters."
         epochs = place["whole_epochs"] + place["position"] / place["n_rows"]
         return f"{epochs:.3g} epochs, {place['steps']:,} updates. {place['stopped'] or ''}"
-
-
-_PARAMETERS = "weights", "visible_bias", "hidden_bias"
 
 # %% ../../nbs/api/rbm.ipynb #70c6a6f4
 def load(path: str | os.PathLike[str], *, device: str | None = None) -> Any:

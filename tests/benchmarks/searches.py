@@ -36,7 +36,7 @@ def stored():
         return list(csv.DictReader(file))
 
 
-def test_score(rbm, test):
+def score_on(rbm, test):
     return rbm.log_likelihood(test, temperatures=2000).value
 
 
@@ -45,6 +45,8 @@ def train(library, point, rows, n_hidden, seed):
     batch_size, steps = round(point["batch_size"]), max(1, round(point.get("gibbs_steps", 1)))
     work = batch_size * (3 + 2 * steps) * rows.shape[1] * (n_hidden + 60)
     updates = min(point["updates"], MOST_WORK / work)
+    if rows.shape[0] > 100_000:  # one pass would be longer than most runs; they are shuffled
+        rows = rows[: round(updates * batch_size)]
     epochs = math.ceil(updates / math.ceil(rows.shape[0] / batch_size))
     if library == "rbm_nb":
         settings = dict(batch_size=batch_size, gibbs_steps=steps, epochs=epochs, random_state=seed)
@@ -75,7 +77,7 @@ def search(name, library):
     while len(runs := [r for r in stored() if (r["data"], r["library"]) == (name, library)]) < 30:
         point, start = next_point(ranges, runs), process_time()
         rbm = train(library, point, rows, n_hidden, len(runs))
-        seconds, score = process_time() - start, test_score(rbm, test)
+        seconds, score = process_time() - start, score_on(rbm, test)
         with RESULTS.open("a", newline="") as file:
             row = [name, library, len(runs), json.dumps(point), f"{seconds:.1f}", f"{score:.3f}"]
             csv.writer(file, lineterminator="\n").writerow(row)
@@ -83,6 +85,6 @@ def search(name, library):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # many of the runs are meant to go wrong
-    for library in ("rbm_nb", "scikit-learn"):
-        for name in sys.argv[1:] or SETS:
+    for name in sys.argv[1:] or SETS:
+        for library in ("rbm_nb", "scikit-learn"):
             search(name, library)
