@@ -35,6 +35,9 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python tests/benchmarks/speed.py
 	$(BIN)/python tests/benchmarks/watching.py
 	$(BIN)/python tests/benchmarks/likelihood.py
+	$(BIN)/python tests/benchmarks/self_tuning.py mnist
+	$(BIN)/python tests/benchmarks/self_tuning.py sets
+	$(BIN)/python tests/benchmarks/diagnosis.py
 	$(BIN)/python tests/benchmarks/annealing.py
 	$(BIN)/python tests/benchmarks/ranking.py
 	$(BIN)/python tests/benchmarks/imputation.py

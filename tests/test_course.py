@@ -16,7 +16,7 @@ MODULES = {
     if match
 }
 BEYOND = ["annealing", "tempering", "centering", "deep_belief_nets", "deep_boltzmann_machines"]
-BEYOND += ["topics", "ratings", "sequences"]
+BEYOND += ["topics", "ratings", "sequences", "self_tuning", "diagnosis"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("nbs/manual/*.md"))]
 
 

@@ -19,3 +19,8 @@ def test_the_table_examples_run(examples):
     names = examples("tables")
     assert (names["filled"]["target"] == names["table"]["target"]).mean() > 0.95
     assert names["flowers"].shape == (5, 5)
+
+
+def test_the_tuning_example_runs(examples):
+    rbm = examples("tuning")["rbm"]
+    assert rbm.settings_["tune"].value and rbm.settings_["batch_size"].reason == "given"
