@@ -8,9 +8,9 @@ BIN := $(VENV)/bin
 lab: $(VENV)/.course
 	cd nbs && $(abspath $(BIN))/python -m jupyterlab --LabApp.default_url=/lab/tree/index.ipynb $(ARGS)
 
-# The library and the exercises. GPU tests skip without a GPU.
+# The library and the exercises, on two cores. GPU tests skip without a GPU.
 test: $(VENV)/.dev
-	$(BIN)/pytest -m "not browser"
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -m "not browser"
 
 # The monitor and every lab, in JupyterLab under Chromium.
 test-browser: $(VENV)/.dev

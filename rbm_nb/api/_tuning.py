@@ -193,7 +193,7 @@ def main_plan(search: Search) -> tuple[Plan, bool]:
     if "updates" not in problem.free:
         return plan, not trials
     if trials and (not longer_still_pays(trials) or left < 1.5 * budget.run(plan)):
-        return plan, False
+        return next((t.plan for t in search.tuner.ties() if budget.run(t.plan) < left), plan), False
     while "gibbs_steps" in problem.free and plan.gibbs_steps < 16:
         deeper = plan.scaled(gibbs_steps=2)
         if plan.updates * left / budget.run(deeper) < _MANY_UPDATES:

@@ -189,12 +189,21 @@ class Tuner:
         plans = untried_moves(self.trials, self.moves) if self.trials else {"start": self.start}
         return {move: plan for move, plan in plans.items() if self.allowed(plan)}
 
+    def ties(self) -> list[Trial]:
+        """The trials within the margin of the best, from the most updates to the fewest."""
+        least = self.best.score - self._slack(self.best.score)
+        close = [trial for trial in self.trials if trial.score >= least > -math.inf]
+        return sorted(close, key=lambda trial: (trial.plan.updates, trial.score), reverse=True)
+
+    def _slack(self, score: float) -> float:
+        return self.margin * max(score - self.baseline, 0)
+
     def step(self, batch: Batch | None = None) -> None:
         """Try the first of the `options`, if there is one."""
         for move, plan in list(self.options().items())[:1]:
             score, model = self.train(plan)
             record = self.best.score if self.trials else -math.inf
-            better = score > record + self.margin * max(record - self.baseline, 0)
+            better = score > record + self._slack(record)
             self.model = model if better else self.model
             self.trials.append(Trial(plan, move, score, better))
 
