@@ -14,12 +14,14 @@ from typing import Any
 
 import numpy as np
 
+from ._diagnosis import Commentary
 from ._held_out import held_out_score
 from ._inputs import has_gaps, spaced_rows
 from ._recipes import SCHEDULED
 from ..base.arrays import Device, device_of
 from ..base.run import Run
 from ..beyond.centering import Centering
+from ..beyond.diagnosis import Recorder
 from ..guide.contrastive_divergence import Learner, Model, Stage
 from ..guide.learning_rate import value_now
 from ..guide.mini_batches import Balanced, Shuffled
@@ -107,10 +109,13 @@ def assemble(
     seed: int,
     owner: Any,
     make_learner: Callable[..., Learner] = Learner,
+    *,
+    diagnosable: bool = True,
 ) -> tuple[Run, EarlyStopping | None]:
     """A run that trains `model` in place, and its early stopping if it has any.
 
     `owner` is the column that each visible unit came from. `make_learner` acts as `Learner` does.
+    A run that is not `diagnosable` records less, which suits one that will be thrown away.
     """
     gaps, masked = has_gaps(data), values["missing"] == "mask"
     device, steps_per_epoch = (
@@ -136,6 +141,9 @@ def assemble(
                 EarlyStopping(held_out_score(model, held_out, owner, masked), every, 20)
             )
     stages = [*([LearnedValues(data)] if gaps and not masked else []), *_stages(values), *stopping]
+    # Only an RBM's settings name its layers. The other estimators have no `diagnose`.
+    recorder = Recorder(data, validation) if diagnosable and "visible" in values else None
+    stages += [recorder] if recorder else []
     # An estimator that is a stage keeps state, which must not land in the user's own object.
     method: Any = (
         copy(values["method"]) if isinstance(values["method"], Stage) else values["method"]
@@ -155,4 +163,6 @@ def assemble(
         unit = model.to(Device("cpu")).visible
         means = device.put(unit.mean(base_bias_for(data, unit)))
         run.probe = device.xp.where(device.xp.isnan(run.probe), means, run.probe)
+    if recorder:
+        recorder.attach(run).callbacks.append(Commentary())
     return run, stopping[0] if stopping else None

@@ -16,6 +16,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from ._diagnosis import diagnosis_of
 from ._estimator import Estimator
 from ._held_out import fewest_states
 from ._inputs import by_blocks, check_rows, has_gaps
@@ -23,6 +24,7 @@ from ._layout import Layout
 from ._likelihood import Normalizer, energy_offset
 from ._ranges import check_states
 from ._recipes import is_auto
+from .findings import Diagnosis
 from ..base.arrays import Array, Device, Random, device_of, get_device, namespace, to_numpy
 from ..beyond.annealing import Estimate
 from ..beyond.tempering import exact_samples, tempered_samples
@@ -255,6 +257,18 @@ class _Fitted(_Sampler):
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`. `y` is ignored."""
         return float(self.score_samples(X).mean())
+
+    def diagnose(self, X: Any = None) -> Diagnosis:
+        """What went wrong in training: a list of findings, the likeliest cause first, or none.
+
+        Each has a `code`, `cause`, `evidence`, `remedy` and `chapter`. The list's `notes` say what
+        could not be checked. X is held-out rows, which reveal overfitting, and which are all the
+        evidence that there is for a model from `from_parameters`. Training rows will do for X in
+        every other check. Nothing is changed, and asking again gives the same answer.
+        """
+        model = self._model()[0]
+        rows = None if X is None else self.visible_._encode(check_rows(self, X), "X", None)
+        return diagnosis_of(self, model, rows)
 
     def _log_scale(self) -> float:
         return float(np.log(self.visible_.scale).sum())

@@ -9,6 +9,7 @@ __all__ = ['watch']
 import html
 import io
 import sys
+import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from time import perf_counter
@@ -36,6 +37,11 @@ def _status(run: Run) -> str:
     return f"epoch {run.epoch:,.1f}{end} · {run.steps:,} updates{speed}"
 
 
+def _remarks(run: Run) -> dict[str, str]:
+    speakers = (callback for callback in run.callbacks if hasattr(callback, "remarks"))
+    return {heading: text for each in speakers for heading, text in each.remarks(run).items()}
+
+
 def _png(image: Any, effort: int) -> bytes:
     png = io.BytesIO()
     image.save(png, "png", compress_level=effort)
@@ -49,6 +55,7 @@ class _Screen:
         import ipywidgets
 
         self.panels = list(panels)
+        self._remarks: dict[str, str] = {}
         self.status = ipywidgets.HTML()
         self.image = ipywidgets.Image(layout={"max_width": "100%", "align_self": "flex-start"})
         self.status.add_class("rbm-status")
@@ -58,16 +65,22 @@ class _Screen:
         from rbm_nb.base.panels import frame
 
         self._frame, self._status = frame(self.panels, run), _status(run)
-        self.image.value = _png(self._frame, effort=1)
+        self.image.value, self._remarks = _png(self._frame, effort=1), _remarks(run)
         self.say(run, message)
 
     def say(self, run: Run, message: str) -> None:
         filled = 0 if run.epochs is None else 100 * run.progress
+        remarks = "".join(
+            '<div class="rbm-remark" style="border-left:3px solid #D55E00; padding-left:8px; '
+            f'margin-top:3px"><b>{html.escape(heading)}</b>: {html.escape(text)}</div>'
+            for heading, text in self._remarks.items()
+        )
         self.status.value = (
             '<div style="max-width:800px; font-variant-numeric:tabular-nums; line-height:1.6">'
             f"{_status(run)} &nbsp; <b>{html.escape(message or run.stopped or '')}</b>"
             '<div style="height:3px; background:var(--jp-border-color2, #ddd)">'
-            f'<div style="height:3px; width:{filled:.1f}%; background:#0072B2"></div></div></div>'
+            f'<div style="height:3px; width:{filled:.1f}%; background:#0072B2"></div></div>'
+            f"{remarks}</div>"
         )
 
     def picture(self, footer: str = "") -> tuple[dict[str, Any], dict[str, Any]]:
@@ -77,12 +90,16 @@ class _Screen:
 
         from rbm_nb.base.plots import _png_bundle
 
-        image = ImageOps.expand(self._frame, (0, 0, 0, 24), "#eef3f7")
-        line = f"{self._status}    {footer}".strip()
+        lines = [f"{self._status}    {footer}".strip()]
+        for heading, text in self._remarks.items():
+            lines += textwrap.wrap(f"{heading}: {text}", self._frame.width // 7)
+        image = ImageOps.expand(self._frame, (0, 0, 0, 6 + 18 * len(lines)), "#eef3f7")
         font = ImageFont.truetype(findfont("DejaVu Sans"), 12)
-        ImageDraw.Draw(image).text((12, image.height - 20), line, "#333333", font)
+        for number, line in enumerate(lines):
+            corner = 12, self._frame.height + 4 + 18 * number
+            ImageDraw.Draw(image).text(corner, line, "#A04000" if number else "#333333", font)
         titles = "; ".join(panel.title for panel in self.panels)
-        return _png_bundle(_png(image, effort=9), f"Monitor panels: {titles}. {line}")
+        return _png_bundle(_png(image, effort=9), f"Monitor panels: {titles}. {' '.join(lines)}")
 
 
 def _close(widget: Any) -> None:
@@ -119,10 +136,15 @@ def _watch_frames(run: Run, panels: Sequence["Panel"]) -> None:
 
 def _watch_bar(run: Run) -> None:
     layout = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
+    said = set[str]()
     with tqdm(total=1000, initial=int(1000 * run.progress), bar_format=layout) as bar:
         while not run.done:
             bar.set_description_str(_status(run.advance(seconds=0.2)), refresh=False)
             bar.update(int(1000 * run.progress) - bar.n)
+            for heading, text in _remarks(run).items():
+                if heading not in said:
+                    bar.write(f"{heading}: {text}", file=sys.stderr)
+                    said.add(heading)
 
 # %% ../../nbs/base/monitor.ipynb #ca0493ba
 def watch(run: Run, panels: Sequence["Panel"] | Callable[[], Sequence["Panel"]]) -> Run:
