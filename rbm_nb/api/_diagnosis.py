@@ -17,20 +17,11 @@ from ._remedies import as_python, settings_for
 from .findings import Diagnosis, Finding
 from ..base.arrays import Device
 from ..base.run import Run
-from rbm_nb.beyond.diagnosis import (
-    _FAULTS,
-    _Case,
-    _diverged,
-    _findings,
-    _growth,
-    _is_persistent,
-    faults_of,
-)
+from ..beyond.diagnosis import _FAULTS, _Case, _diverged, _findings, _growth, faults_of
 from ..guide.contrastive_divergence import Binary, Model
-from ..guide.rectified_units import why_no_likelihood
 
 # %% ../../nbs/api/diagnosis.ipynb #b9888a8a
-def _notes(case: _Case) -> Iterator[str]:
+def _notes(case: _Case, healthy: bool) -> Iterator[str]:
     """What could not be checked, and what would help."""
     if not case.history:
         yield "There is no run to read, so the rate, the penalties and the start were not checked."
@@ -39,7 +30,7 @@ def _notes(case: _Case) -> Iterator[str]:
     elif not case.now:
         yield "The parameters were changed after training, so the history may not describe them."
     train, held_out = np.isfinite(case.gains[-1, 2:])
-    if why_no_likelihood(case.model):
+    if not case.has_likelihood:
         yield "This model has no likelihood, so overfitting, mixing and its fall were not checked."
     elif case.columns is None:
         yield "Only the hidden units were checked against the model. Pass some rows for more."
@@ -51,7 +42,7 @@ def _notes(case: _Case) -> Iterator[str]:
         yield "The training rows' likelihood is not known, so overfitting may pass for its fall."
     if not isinstance(case.model.hidden, Binary):
         yield "Only binary hidden units are checked for saturation and for sticking."
-    if case.history and not case.diverged and _growth(case) > 0.3:
+    if healthy and case.history and _growth(case, 3 if held_out else 2) > 0.5:
         yield "The model was still improving fast when training ended. More epochs should help."
 
 # %% ../../nbs/api/diagnosis.ipynb #550afa04
@@ -63,7 +54,7 @@ def diagnosis_of(rbm: Any, model: Model, held_out: Any) -> Diagnosis:
         rbm.history_,
         kept,
         held_out,
-        persistent="method" not in rbm.settings_ or _is_persistent(rbm.settings_["method"].value),
+        estimator=rbm.settings_["method"].value if "method" in rbm.settings_ else None,
         diverged=_diverged(rbm._place and rbm._place["stopped"]),
     )
     stopping = rbm.settings_.get("early_stopping")
@@ -75,7 +66,7 @@ def diagnosis_of(rbm: Any, model: Model, held_out: Any) -> Diagnosis:
             Finding(code, cause, evidence, remedy, settings, chapter, plots_for(code, case))
         )
     with np.errstate(all="ignore"):
-        return Diagnosis(findings, _notes(case))
+        return Diagnosis(findings, _notes(case, not findings))
 
 # %% ../../nbs/api/diagnosis.ipynb #9daec667
 class Commentary:

@@ -77,7 +77,8 @@ def _error(case: _Case) -> Plot | None:
 
 
 def _jitter(case: _Case) -> Plot | None:
-    return _curve(case, "Cost of noisy updates", "nats per case", case.jitter, gain=case.learned)
+    levels = {"best_gain": case.best} if case.best > 0 else {}
+    return _curve(case, "Cost of noisy updates", "nats per case", case.jitter, **levels)
 
 
 def _ratio(case: _Case) -> Plot | None:

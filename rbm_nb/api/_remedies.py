@@ -17,6 +17,8 @@ from ._recipes import _MOST_UNITS_FOR_JUMPS, is_auto
 from ..beyond.diagnosis import _Case
 from ..beyond.tempering import JumpingPCD, ParallelTempering
 
+_NAMED = "binary", "spin", "gaussian", "relu", "softmax"
+
 # %% ../../nbs/api/remedies.ipynb #81975f48
 def _scaled(given: Mapping[str, Any], case: _Case, name: str, factor: float) -> dict[str, Any]:
     """ "auto" for a setting that was given, and otherwise `factor` times its largest value."""
@@ -30,7 +32,7 @@ def _units(
 ) -> Any:
     """A `visible=` that changes the columns at fault, and keeps the types of the others."""
     to_gaussian, wanted = "real_valued_binary_columns" in evidence, {}
-    for name, column in layout.columns.items():
+    for name, column in (columns := layout.columns).items():
         at = column.units.start
         if case.columns[3, at] and (column.type == "binary") == to_gaussian:
             ends = case.columns[4:, at] * column.scale + column.center
@@ -38,16 +40,20 @@ def _units(
             signs = np.allclose(ends, [-1, 1], atol=1e-4)
             two_valued = "binary" if bits else "spin" if signs else "softmax"
             wanted[name] = "gaussian" if to_gaussian else two_valued
-    kinds, others = set(wanted.values()), layout.columns.keys() - wanted.keys()
+    kinds, others = set(wanted.values()), columns.keys() - wanted.keys()
     if len(kinds) == 1 and (kind := kinds.pop()) != "softmax":
         # Columns that never vary, such as the corners of pictures, go with the rest.
-        blank = (c for name, c in layout.columns.items() if name in others)
+        blank = (c for name, c in columns.items() if name in others)
         if kind != "spin" and all(c.center == 0 == case.columns[2, c.units.start] for c in blank):
             return kind
-    kept = {name: layout.columns[name].type for name in layout.columns if name in others}
-    named = given["visible"] if isinstance(given["visible"], dict) else {}
-    kept = {name: kind for name, kind in kept.items() if kind in ("gaussian", "relu", "softmax")}
-    return kept | {name: kind for name, kind in named.items() if isinstance(kind, str)} | wanted
+    asked = given["visible"]
+    read = {
+        name
+        for name in columns
+        if is_auto(asked) or (isinstance(asked, dict) and name not in asked)
+    }
+    kept = {name: column.type for name, column in columns.items() if name in others - read}
+    return {name: kind for name, kind in kept.items() if kind in _NAMED} | wanted
 
 # %% ../../nbs/api/remedies.ipynb #a288f8fc
 def _better_chains(given: Mapping[str, Any], method: Any, n_visible: int) -> dict[str, Any]:
@@ -60,6 +66,14 @@ def _better_chains(given: Mapping[str, Any], method: Any, n_visible: int) -> dic
     can_jump = given["recipe"] == "auto" and n_visible <= _MOST_UNITS_FOR_JUMPS
     untried = can_jump and method is not None and not isinstance(method, JumpingPCD)
     return {"method": "auto" if untried else "tempering", **calmer}
+
+
+def _shorter_run(case: _Case, evidence: Mapping[str, float]) -> int:
+    """Epochs whose rates add up to those before the peak, since a schedule shrinks to fit."""
+    epochs, share = case.curve("epoch"), 1 / 30
+    if "best_epoch" in evidence:
+        share = np.interp(evidence["best_epoch"], epochs, case.effort) / case.effort[-1]
+    return max(1, round(share * epochs[-1]))
 
 
 def _lighter_penalty(
@@ -76,7 +90,6 @@ def _lighter_penalty(
 def settings_for(code: str, evidence: Mapping[str, float], case: _Case, rbm: Any) -> dict[str, Any]:
     """The arguments of `set_params` that should cure the fault `code` of `rbm`."""
     given = rbm.get_params(deep=False)
-    method = rbm.settings_["method"].value if "method" in rbm.settings_ else None
     match code:
         case "wrong_unit_type":
             return {"visible": _units(given, case, rbm.visible_, evidence)}
@@ -89,7 +102,8 @@ def settings_for(code: str, evidence: Mapping[str, float], case: _Case, rbm: Any
         case "weight_decay_too_strong":
             return _lighter_penalty(given, case, evidence)
         case "learning_rate_too_high":
-            return _scaled(given, case, "learning_rate", 0.1)
+            chains = {} if is_auto(given["n_chains"]) else {"n_chains": "auto"}  # few are noisy
+            return _scaled(given, case, "learning_rate", 0.1) | chains
         case "learning_rate_too_low":
             if is_auto(given["learning_rate"]):  # the rate suited a longer run
                 return {"epochs": 10 * math.ceil(case.curve("epoch")[-1])}
@@ -97,10 +111,9 @@ def settings_for(code: str, evidence: Mapping[str, float], case: _Case, rbm: Any
         case "stuck_units":
             return {"initial_scale": "auto", "centering": True}
         case "overfitting":
-            epochs = evidence.get("best_epoch", case.curve("epoch", 1)[-1] / 30)
-            return {"epochs": math.ceil(epochs)}
+            return {"epochs": _shorter_run(case, evidence)}
         case _:
-            return _better_chains(given, method, len(rbm.weights_))
+            return _better_chains(given, case.estimator, len(rbm.weights_))
 
 
 def as_python(settings: Mapping[str, Any], validated: bool) -> str:

@@ -6,13 +6,13 @@ __all__ = ['Recorder', 'jitter_cost', 'decay_pull', 'duplicate_units', 'faults_o
 # %% ../../nbs/beyond/diagnosis.ipynb #d0cc288e
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ..base.arrays import Array, Device, Random, device_of, to_numpy
+from ..base.arrays import Array, Device, Random, to_numpy
 from ..base.run import Run
 from .annealing import Annealer, _climb, ais, ladder
 from .tempering import exact_samples
@@ -29,6 +29,7 @@ from rbm_nb.guide.contrastive_divergence import (
 from ..guide.gaussian_units import GaussianUnits, LearnedGaussian
 from ..guide.initial_values import stuck_units
 from ..guide.learning_rate import _rms, update_ratio
+from ..guide.missing_values import MaskedCD
 from ..guide.monitoring_progress import mixing_time, reconstruct
 from ..guide.rectified_units import Rectified, why_no_likelihood
 from ..guide.unit_types import Blocks, base_bias_for, blocks_of
@@ -52,9 +53,9 @@ def _spaced(data: Any, most: int) -> Array:
 
 
 def _columns_of(data: Any, visible: Any) -> Array:
-    """(4, units): each column's count, mean and variance, and whether its values suit its unit.
+    """(6, units): each column's count, mean and variance; whether it is odd; and two values.
 
-    The last is 1 for a Gaussian with just two values, or a binary unit that is given fractions.
+    A binary column is odd if it holds fractions, and a Gaussian one if it has just those values.
     """
     rows = _spaced(data, _MOST_ROWS)
     seen, values = ~np.isnan(rows), np.nan_to_num(rows)
@@ -62,15 +63,18 @@ def _columns_of(data: Any, visible: Any) -> Array:
     mean = values.sum(axis=0, dtype=np.float64) / count
     variance = (seen * (values - mean.astype(np.float32)) ** 2).sum(axis=0) / count
     odd = _is_type(visible, len(mean), Binary) & (values != values.round()).any(axis=0)
+    low, high = np.zeros((2, len(mean)))
     if (gaussian := _is_type(visible, len(mean), GaussianUnits)).any():
-        few = np.flatnonzero(gaussian & _two_valued(rows))
-        odd[few] = _two_valued(Device("cpu").put(data[:, few]))  # a third value may be rare
-    return np.stack([count, mean, variance, odd, np.fmin.reduce(rows), np.fmax.reduce(rows)])
+        few = np.flatnonzero(gaussian & ~_extremes(rows)[2])
+        low[few], high[few], between = _extremes(Device("cpu").put(data[:, few]))  # it may be rare
+        odd[few] = (low < high)[few] & ~between
+    return np.stack([count, mean, variance, odd, low, high])
 
 
-def _two_valued(rows: Array) -> Array:
+def _extremes(rows: Array) -> tuple[Array, Array, Array]:
+    """Each column's least and greatest values, and whether any other lies between them."""
     low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
-    return (low < high) & ~((rows > low) & (rows < high)).any(axis=0)
+    return low, high, ((rows > low) & (rows < high)).any(axis=0)
 
 # %% ../../nbs/beyond/diagnosis.ipynb #58b7b986
 def _base_bias(columns: Array, layer: Any) -> Array:
@@ -156,7 +160,7 @@ class Recorder(Stage):
         )
         for number, (name, data) in enumerate(self._given.items()):
             if data is not None and scored:
-                rows = _states(data, visible, 256)
+                rows = _states(data, visible, 256 if model.weights.size < 1e5 else 100)
                 if len(rows) >= min(100, data.shape[0] / 2):
                     self._rows[name], baselines[number] = (
                         put(rows),
@@ -290,18 +294,17 @@ class _Probed:
     """All that is known of one model, on the host. Each probe is made when a rule first asks.
 
     `history` and `memory` are its run's, and may be empty. `held_out` is rows, or None.
-    `persistent` says that the chains were. Without `anneal`, only a cheap exact log Z is used.
-    `progress` is how much of the run is behind it, and `reading` is a `Recorder`'s of this model.
+    `estimator` is the run's, if known. Without `anneal`, only a cheap exact log Z is used.
+    `reading` is a `Recorder`'s of this model.
     """
 
     model: Model
     history: Mapping[str, Sequence[float]]
     memory: Mapping[str, Array]
     held_out: Any = None
-    persistent: bool = False
+    estimator: Any = None
     diverged: bool = False
     anneal: bool = True
-    progress: float = 1.0
     reading: Mapping[str, float] | None = None
 
     def curve(self, name: str, otherwise: float = math.nan) -> Array:
@@ -309,6 +312,11 @@ class _Probed:
         length = len(self.history.get("step", [0]))
         values = np.array(self.history.get(name, [math.nan] * length), float)
         return np.where(np.isnan(values), otherwise, values)
+
+    @property
+    def persistent(self) -> bool:
+        """Whether the chains outlived an update, as far as is known."""
+        return self.estimator is None or hasattr(self.estimator, "n_chains")
 
     @cached_property
     def now(self) -> Mapping[str, float]:
@@ -335,10 +343,15 @@ class _Probed:
         return rows if rows is not None and len(rows) else None
 
     @cached_property
+    def has_likelihood(self) -> bool:
+        """Whether the model defines one. With masked gaps, each case had an RBM of its own."""
+        return not (why_no_likelihood(self.model) or isinstance(self.estimator, MaskedCD))
+
+    @cached_property
     def scorable(self) -> bool:
         """Whether log Z exists, and can be afforded."""
         affordable = self.anneal or _listable(self.model, _EXACT_WORK / 20)
-        return affordable and self.columns is not None and not why_no_likelihood(self.model)
+        return affordable and self.columns is not None and self.has_likelihood
 
     @cached_property
     def gains(self) -> Array:
@@ -417,15 +430,19 @@ class _Case(_Probed):
         return 1 - error / max(error[0] if blank else self.columns[2].sum(), 1e-9)
 
     @cached_property
+    def best(self) -> float:
+        """The highest gain on the training rows, or else on the held-out ones, or else NaN."""
+        return float(np.fmax.reduce(self.gains[:, 3 if np.isnan(self.gains[-1, 2]) else 2]))
+
+    @cached_property
     def learned(self) -> float:
-        """The yardstick for costs: the gain, or a guess at it from `explained`; at least ¼ nat."""
+        """The yardstick for costs: the best gain, or a guess from `explained`; at least ¼ nat."""
         variance = (
             np.full(len(self.model.weights), 0.1) if self.columns is None else self.columns[2]
         )
         all_of_it = variance.sum() ** 2 / max(2 * (variance**2).sum(), 1e-18)
         guess = self.explained[-1] * all_of_it
-        gains = self.gains[-1, 2:]
-        return float(np.nanmax([0.25, guess, gains[1] if np.isnan(gains[0]) else gains[0]]))
+        return float(np.nanmax([0.25, self.best, guess if math.isnan(self.best) else guess / 2]))
 
     @cached_property
     def inputs(self) -> Array:
@@ -446,7 +463,11 @@ def _wrong_unit_type(case: _Case) -> _Evidence:
         return None
     _, mean, variance, odd = case.columns[:4]
     gaussian = _is_type(case.model.visible, len(mean), GaussianUnits)
-    two_valued, fractions, varying = odd * gaussian > 0, odd * ~gaussian > 0, (variance > 0).sum()
+    two_valued, fractions, varying = (
+        odd * gaussian > 0,
+        odd * ~gaussian > 0,
+        (variance + odd > 0).sum(),
+    )
     if two_valued.sum() > varying / 4:
         return {"two_valued_gaussian_columns": two_valued.sum(), "varying_columns": varying}
     # A binary unit with mean p has variance p (1 − p), whatever the data's is.
@@ -486,10 +507,11 @@ def _weight_decay_too_strong(case: _Case) -> _Evidence:
     capped = np.linalg.norm(weights, axis=0) > 0.99 * case.curve("max_norm")[-1]
     if capped.mean() > 0.9 and case.curve("saturation")[-1] < 0.02:
         return {"units_at_max_norm": capped.sum(), "variance_explained": case.explained[-1]}
-    if case.diverged and case.curve("learning_rate")[-1] * l2 > 1:
-        return {"shrinkage_per_update": case.curve("learning_rate")[-1] * l2}
+    rate = case.curve("learning_rate")[-1]
+    if case.diverged and rate * l2 > 1 and l2 > rate:  # it overshoots zero: blame the larger factor
+        return {"shrinkage_per_update": rate * l2}
     # The penalty must have had time to act, and must outweigh the noise as a suspect.
-    acted = case.effort[-1] * (l2 + l1 / max(_rms(weights), 1e-9)) > 2
+    acted = case.effort[-1] * (l2 + l1 / max(_rms(weights), 1e-9)) > 0.7
     if not acted or _peak(case.jitter) > 0.1 * case.learned:
         return None
     pull, largest = decay_pull(weights, l2, l1), np.fmax.reduce(size)
@@ -499,8 +521,9 @@ def _weight_decay_too_strong(case: _Case) -> _Evidence:
     gap = case.gains[-1, 2] - case.gains[-1, 3]
     if math.isnan(gap):
         gap = weights.size / (2 * case.curve("cases")[-1] / case.curve("epoch")[-1])
-    evidence = {"decay_pull": pull, "gain": case.learned}
-    return evidence if pull > max(0.45 * case.learned, gap) else None
+    evidence = {"decay_pull": pull, "best_gain": case.best}
+    room = case.explained[-1] < 0.85  # or else larger weights could add little
+    return evidence if room and pull > max(0.38 * case.learned, gap) else None
 
 
 def _sparsity_too_strong(case: _Case) -> _Evidence:
@@ -509,30 +532,32 @@ def _sparsity_too_strong(case: _Case) -> _Evidence:
     if not cost > 0 or math.isnan(activity):
         return None
     pull = n_hidden * cost * abs(activity - target)
-    evidence = {"activity": activity, "sparsity_pull": pull, "gain": case.learned}
+    evidence = {"activity": activity, "sparsity_pull": pull, "best_gain": case.best}
     starved = activity < 0.1 and case.explained[-1] < 0.1 and case.effort[-1] > 30
-    # The share of its error that the penalty takes from a unit's input in one update.
-    kick = case.curve("learning_rate")[0] * cost * (1 + (case.columns[1] ** 2).sum()) * target
-    if case.diverged and kick > 1 and cost > 1:
+    # How far one update moves a unit's input for each unit of error. Past 8, it overshoots.
+    rate = case.curve("learning_rate")[0]
+    kick = rate * cost * (1 + (case.columns[1] ** 2).sum())
+    if case.diverged and kick > 8 and cost > max(1, rate):
         return evidence | {"correction_per_update": kick}
-    return evidence if starved or (pull > 0.1 * case.learned and case.effort[-1] > 5) else None
+    return evidence if starved or (pull > 0.08 * case.learned and case.effort[-1] > 5) else None
 
 # %% ../../nbs/beyond/diagnosis.ipynb #7fa8dc2d
 def _learning_rate_too_high(case: _Case) -> _Evidence:
-    late, peak = _late(case.jitter) / case.learned, _peak(case.jitter) / case.learned
+    late, peak, learned = _late(case.jitter), _peak(case.jitter), max(case.learned, 2)
     lost = case.explained.max() - _late(case.explained)
     damaged = _late(case.curve("stuck")) - case.curve("stuck")[0] >= 0.2 or lost > 0.25
     unmeasured = math.isnan(peak) and lost > 0.25  # an older file has only the error to go by
-    if not (late > 0.025 or peak > (0.04 if damaged else 0.3) or unmeasured):
+    noisy = late > 0.025 * learned or peak > (0.04 * case.learned if damaged else 0.3 * learned)
+    if not (noisy or unmeasured):
         return None
-    costs = {"jitter_cost": _peak(case.jitter), "jitter_cost_at_end": _late(case.jitter)}
-    return costs | {"gain": case.learned, "variance_explained": case.explained[-1]}
+    costs = {"jitter_cost": peak, "jitter_cost_at_end": late}
+    return costs | {"best_gain": case.best, "variance_explained": case.explained[-1]}
 
 
-def _growth(case: _Case) -> float:
+def _growth(case: _Case, column: int = 2) -> float:
     """How the gain was growing with the effort at the end: 0 on a plateau, 1 if in proportion."""
-    steps, gains = case.gains[:, 0], case.gains[:, 2]
-    if np.isnan(gains[-2:]).any() or len(gains) < 2:
+    steps, gains = case.gains[:, 0], case.gains[:, column]
+    if not (len(gains) > 1 and gains[-2:].min() > 0):
         steps, gains = case.curve("step"), case.explained
     effort = np.interp(steps, case.curve("step"), case.effort)
     before = np.flatnonzero(effort < 0.8 * effort[-1])
@@ -542,18 +567,22 @@ def _growth(case: _Case) -> float:
 
 
 def _learning_rate_too_low(case: _Case) -> _Evidence:
+    if case.columns is not None and not case.columns[2].any():
+        return None  # every row is the same
     ratio, growth = _peak(case.curve("update_ratio")[1:]), _growth(case)
     evidence = {"update_ratio": ratio, "variance_explained": case.explained[-1], "growth": growth}
-    if case.explained.max() < 0.03:  # which is right, if a long run finds nothing to learn
+    if case.explained.max() < 0.05:  # which is right, if a long run finds nothing to learn
         return evidence if case.effort[-1] < 30 and not ratio > 0.01 else None
-    quiet = _peak(case.jitter) < 1e-4 * case.learned
-    return evidence if ratio < 2e-3 and growth > (0.15 if quiet else 0.8) else None
+    quiet = _peak(case.jitter) < 5e-4 * case.learned
+    return evidence if ratio < 4e-3 and growth > (0.25 if quiet else 0.7) else None
 
 # %% ../../nbs/beyond/diagnosis.ipynb #217b9f14
-def _fall(gains: Array) -> float:
+def _fall(case: _Case, gains: Array) -> float:
     """How far a curve ends below its best, or below 0, less a margin for error and for wobble."""
     best = np.fmax.reduce(gains, initial=0)
-    return float(best - gains[-1] - 0.12 * best - 0.3)
+    # Means that are fitted to few rows flatter the baseline.
+    flattery = 0 if case.columns is None else ((case.columns[2] > 0) / case.columns[0]).sum() / 2
+    return float(best - gains[-1] - 0.12 * best - 0.3 - (0 if best else flattery))
 
 
 def _peak_and_end(case: _Case, column: int) -> dict[str, float]:
@@ -568,27 +597,29 @@ def _overfitting(case: _Case) -> _Evidence:
     if np.isnan(train[-1]):
         train = held_out + case.curve("free_energy_gap")[-1]
     # Whatever the training rows lost as well is not overfitting.
-    if not _fall(held_out) > np.fmax.reduce(train, initial=0) - train[-1]:
+    if not _fall(case, held_out) > np.fmax.reduce(train, initial=0) - train[-1]:
         return None
     return _peak_and_end(case, 3) | {"training_gain": train[-1]}
 
 
 def _likelihood_falling(case: _Case) -> _Evidence:
     column = 3 if np.isnan(case.gains[-1, 2]) else 2
-    return _peak_and_end(case, column) if _fall(case.gains[:, column]) > 0 else None
+    return _peak_and_end(case, column) if _fall(case, case.gains[:, column]) > 0 else None
 
 
 def _poor_mixing(case: _Case) -> _Evidence:
     if not case.scorable:
         return None
     fell = _likelihood_falling(case) is not None
-    if not case.mismatch > max(0.5, (0.3 if fell else 0.75) * case.learned):
+    share = 0.3 if fell else 0.6 if case.persistent else 1.0
+    astray = case.mismatch > max(0.5, share * case.learned)
+    if not (astray or (fell and case.persistent)):
         return None
     model, random = case.model, Random(0)
     start = model.hidden.sample(model.hidden_input(case.inputs[:256]), random)
     steps = mixing_time(model.flipped(), start, random, 200) if (start != start[0]).any() else 0
-    evidence = {"mean_mismatch": case.mismatch, "gain": case.learned}
-    return evidence | {"mixing_time_at_least": min(steps, 200)}
+    evidence = {"mean_mismatch": case.mismatch, "best_gain": case.best}
+    return evidence | {"mixing_time": min(steps, 200)} if steps > (5 if astray else 10) else None
 
 # %% ../../nbs/beyond/diagnosis.ipynb #8f358b80
 _RULES: dict[str, Callable[[_Case], _Evidence]] = {
@@ -621,7 +652,15 @@ def _findings(case: _Case) -> dict[str, dict[str, float]]:
         found.pop("learning_rate_too_low", None)  # those slow learning down at any rate
     elif "learning_rate_too_low" in found:
         order.insert(0, order.pop(order.index("learning_rate_too_low")))
-    if not case.persistent:  # CD's chains are not meant to mix, and its own bias is the cause
+        found.pop("likelihood_falling", None)  # it never rose
+    if (
+        0
+        < 4 * len(case.memory.get("chains", ()))
+        <= case.curve("cases")[-1] / max(case.curve("step")[-1], 1)
+    ):
+        # So few chains are the source of most of the noise in an update.
+        order.insert(order.index("learning_rate_too_high"), order.pop(order.index("poor_mixing")))
+    elif not case.persistent:  # CD's chains are not meant to mix, and its own bias is the cause
         order[-2:] = "likelihood_falling", "poor_mixing"
     return {
         code: {name: float(x) for name, x in found[code].items() if math.isfinite(x)}
@@ -682,10 +721,6 @@ def _diverged(stopped: str | None) -> bool:
     return (stopped or "").startswith("Training diverged")
 
 
-def _is_persistent(estimator: Any) -> bool:
-    return hasattr(estimator, "n_chains")
-
-
 def faults_of(run: Run) -> dict[str, dict[str, float]]:
     """The evidence for each fault that `run` has shown so far, by code, the likeliest cause first.
 
@@ -699,7 +734,7 @@ def faults_of(run: Run) -> dict[str, dict[str, float]]:
         learner.model.to(Device("cpu")),
         history,
         {name: to_numpy(array) for name, array in learner.memory.items()},
-        persistent=_is_persistent(learner.estimator),
+        estimator=learner.estimator,
         diverged=_diverged(run.stopped),
         anneal=False,
         reading={"step": run.steps, "epoch": run.epoch, **recorder._read(run)},
