@@ -17,7 +17,15 @@ from ._remedies import as_python, settings_for
 from .findings import Diagnosis, Finding
 from ..base.arrays import Device
 from ..base.run import Run
-from ..beyond.diagnosis import _FAULTS, _Case, _diverged, _findings, _growth, faults_of
+from rbm_nb.beyond.diagnosis import (
+    _CAUSES,
+    _CHAPTERS,
+    _Case,
+    _diverged,
+    _findings,
+    _growth,
+    faults_of,
+)
 from ..guide.contrastive_divergence import Binary, Model
 
 # %% ../../nbs/api/diagnosis.ipynb #b9888a8a
@@ -60,10 +68,10 @@ def diagnosis_of(rbm: Any, model: Model, held_out: Any) -> Diagnosis:
     stopping = rbm.settings_.get("early_stopping")
     findings = []
     for code, evidence in _findings(case).items():
-        settings, (chapter, cause) = settings_for(code, evidence, case, rbm), _FAULTS[code]
+        settings, plots = settings_for(code, evidence, case, rbm), plots_for(code, case)
         remedy = as_python(settings, validated=bool(stopping and stopping.value))
         findings.append(
-            Finding(code, cause, evidence, remedy, settings, chapter, plots_for(code, case))
+            Finding(code, _CAUSES[code], evidence, remedy, settings, _CHAPTERS[code], plots)
         )
     with np.errstate(all="ignore"):
         return Diagnosis(findings, _notes(case, not findings))
@@ -84,6 +92,6 @@ class Commentary:
         """The cause of each fault so far, by code, the likeliest first."""
         start, state = perf_counter(), (run.steps, run.done)
         if state != self._seen and (run.done or run.steps > 2 * self._seen[0] or start > self._due):
-            self._said = {code: _FAULTS[code][1] for code in faults_of(run)}
+            self._said = {code: _CAUSES[code] for code in faults_of(run)}
             self._seen, self._due = state, start + 50 * (perf_counter() - start)
         return self._said

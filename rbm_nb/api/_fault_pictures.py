@@ -44,6 +44,9 @@ class Plot:
             axes.grid(False)
         for label, (x, y, style) in self.series.items():
             axes.plot(x, y, style, label=label, ms=4)
+        if self.series and not self.log:  # or the wobble of a flat curve would look like news
+            axes.update_datalim([(axes.dataLim.x0, 0)])
+            axes.autoscale_view()
         if len(self.series) > 1:
             axes.legend(fontsize=8)
 

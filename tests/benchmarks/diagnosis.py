@@ -20,8 +20,9 @@ RESULTS = Path(__file__).resolve().parents[2] / "nbs/beyond/diagnosis_results.md
 HEADING = """# Planted faults: every run
 
 Written by `python tests/benchmarks/diagnosis.py`, and read by [the chapter](diagnosis.ipynb).
-`loss` is the share of its twin's held-out gain that the run lacks, which decides whether it `counts`.
-`found` is the first finding. `cure` is what its remedy added to the test log-likelihood, in nats per case.
+`loss` is the share of its twin's gain on test rows that the run lacks, which decides whether it
+`counts`. `found` is the first finding. `cure` is what its remedy added to the test log-likelihood,
+in nats per case.
 
 """
 
