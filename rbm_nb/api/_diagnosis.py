@@ -36,7 +36,7 @@ def _notes(case: _Case, healthy: bool) -> Iterator[str]:
     elif np.isnan(case.curve("weight_size")[0]):
         yield "An earlier release began this run and recorded less, so faults may be missed."
     elif not case.now:
-        yield "The parameters were changed after training, so the history may not describe them."
+        yield "No record in the history matches these parameters. They may have been changed."
     train, held_out = np.isfinite(case.gains[-1, 2:])
     if not case.has_likelihood:
         yield "This model has no likelihood, so overfitting, mixing and its fall were not checked."

@@ -22,13 +22,14 @@ from ..guide.gaussian_units import GaussianUnits
 # %% ../../nbs/api/fault_pictures.ipynb #86d47581
 @dataclass(frozen=True, eq=False)
 class Plot:
-    """`series` maps a label to (x, y, matplotlib's format). Or else `image` is drawn, 0 to 1."""
+    """`series` maps a label to (x, y, matplotlib's format). Or `image` is drawn, over `limits`."""
 
     title: str
     xlabel: str
     ylabel: str
     series: Mapping[str, tuple[Array, Array, str]] = field(default_factory=dict)
     image: Array = None
+    limits: tuple[float, float] = (0, 1)
     log: bool = False
 
     def draw(self, axes: Any) -> None:
@@ -36,9 +37,9 @@ class Plot:
         axes.set_title(self.title, size=10)
         axes.set(xlabel=self.xlabel, ylabel=self.ylabel, yscale="log" if self.log else "linear")
         if self.image is not None:
-            shown = axes.imshow(
-                self.image, "gray", vmin=0, vmax=1, aspect="auto", interpolation="none"
-            )
+            shown = axes.imshow(self.image, "gray", aspect="auto", interpolation="none")
+            shown.set_clim(self.limits)
+            axes.spines[:].set_visible(True)  # or white would merge with the page
             axes.figure.colorbar(shown, ax=axes)
             axes.locator_params(integer=True)
             axes.grid(False)
@@ -121,11 +122,10 @@ def _hidden(case: _Case) -> Plot:
     return Plot("Hidden probabilities", "hidden unit", "case", image=means)
 
 
-def _likeness(case: _Case) -> Plot:
-    weights = case.model.weights[:, :200]
-    directions = weights / np.maximum(np.linalg.norm(weights, axis=0), 1e-30)
-    cosines = abs(directions.T @ directions)
-    return Plot("Likeness of fields, |cosine|", "hidden unit", "hidden unit", image=cosines)
+def _weights(case: _Case) -> Plot:
+    weights = case.model.weights[:: 1 + len(case.model.weights) // 200, :200].copy()
+    reach = float(abs(weights).max()) or 1.0
+    return Plot("Weights", "hidden unit", "visible unit", image=weights, limits=(-reach, reach))
 
 
 def _means(case: _Case) -> Plot:
@@ -161,7 +161,7 @@ _PLOTS: dict[str, tuple[Callable[[_Case], Plot | None], ...]] = {
     "weight_decay_too_strong": (_size, _error),
     "learning_rate_too_high": (_jitter, _error),
     "stuck_units": (_hidden,),
-    "identical_units": (_likeness,),
+    "identical_units": (_weights,),
     "learning_rate_too_low": (_ratio, _error),
     "overfitting": (_gains,),
     "poor_mixing": (_means,),

@@ -76,6 +76,15 @@ def _shorter_run(case: _Case, evidence: Mapping[str, float]) -> int:
     return max(1, round(share * epochs[-1]))
 
 
+def _fresh_start(given: Mapping[str, Any], case: _Case) -> dict[str, Any]:
+    """Small weights and centring. If units stuck even so, a gentle push towards half on (§11)."""
+    settings = {"initial_scale": "auto", "centering": True}
+    gradual = case.curve("stuck")[:2].max() < 0.2 <= case.curve("stuck")[-1]
+    if gradual and "visible_offset" in case.memory and given["sparsity_target"] is None:
+        settings |= {"sparsity_target": 0.5, "sparsity_cost": 0.1}
+    return settings
+
+
 def _lighter_penalty(
     given: Mapping[str, Any], case: _Case, evidence: Mapping[str, float]
 ) -> dict[str, Any]:
@@ -109,7 +118,7 @@ def settings_for(code: str, evidence: Mapping[str, float], case: _Case, rbm: Any
                 return {"epochs": 10 * math.ceil(case.curve("epoch")[-1])}
             return {"learning_rate": "auto"}
         case "stuck_units":
-            return {"initial_scale": "auto", "centering": True}
+            return _fresh_start(given, case)
         case "overfitting":
             return {"epochs": _shorter_run(case, evidence)}
         case _:

@@ -57,7 +57,7 @@ class Finding:
             '<div style="border-left:4px solid #D55E00; padding:2px 12px; margin:8px 0; '
             f'max-width:820px"><p><b>{text(self.code)}</b>. {text(self.cause)}</p>'
             f"<p>Evidence: {text(self._numbers())}. See <code>{text(self.chapter)}</code>.</p>"
-            f'<pre style="white-space:pre-wrap">{text(self.remedy)}</pre>{picture or ""}</div>'
+            f"<p>Remedy: <code>{text(self.remedy)}</code></p>{picture or ''}</div>"
         )
 
 # %% ../../nbs/api/findings.ipynb #721c2219

@@ -50,6 +50,7 @@ def _is_type(layer: Any, n_units: int, kind: type) -> Array:
 
 def _spaced(data: Any, most: int) -> Array:
     """At most `most` evenly spaced rows, dense and on the host."""
+    most = min(most, max(100, 2**22 // data.shape[1]))  # sparse data may be very wide
     rows = np.linspace(0, data.shape[0] - 1, min(most, data.shape[0])).round().astype(int)
     return Device("cpu").put(data[rows])
 
@@ -590,7 +591,7 @@ def _overfitting(case: _Case) -> _Evidence:
     if np.isnan(train[-1]):
         train = held_out + case.curve("free_energy_gap")[-1]
     # Whatever the training rows lost as well is not overfitting.
-    if not _fall(case, held_out) > np.fmax.reduce(train, initial=0) - train[-1]:
+    if not (train[-1] > 0 and _fall(case, held_out) > np.fmax.reduce(train) - train[-1]):
         return None
     return _peak_and_end(case, 3) | {"training_gain": train[-1]}
 
