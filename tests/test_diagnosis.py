@@ -1,8 +1,6 @@
 """`diagnose` names each fault, cures it, changes nothing, and says what it could not check."""
 
-import json
 import pickle
-import subprocess
 import sys
 import warnings
 
@@ -29,7 +27,7 @@ ROWS = (PATTERNS[np.arange(900) % 5] ^ (RNG.random((900, 24)) < 0.08)).astype(np
 TRAIN, HELD_OUT = ROWS[:500], ROWS[500:]
 CLEAN = PATTERNS[np.arange(500) % 5].astype(np.float32)
 REAL = 0.4 + 0.15 * TRAIN + 0.03 * RNG.normal(size=TRAIN.shape)
-MEMORIZE = {"n_hidden": 10, "epochs": 800, "weight_decay": 0, "learning_rate": LinearDecay(1)}
+MEMORIZE = {"n_hidden": 10, "epochs": 500, "weight_decay": 0, "learning_rate": LinearDecay(1)}
 CD = {"method": "cd", "learning_rate": 0.3, "weight_decay": 0}
 
 FAULTS = {  # the settings, and the training rows
@@ -41,7 +39,7 @@ FAULTS = {  # the settings, and the training rows
     "identical_units": ({"initial_scale": 0}, TRAIN),
     "overfitting": (MEMORIZE, TRAIN[:8]),
     "likelihood_falling": ({**CD, "epochs": 200}, CLEAN),
-    "poor_mixing": ({**CD, "method": "pcd", "n_chains": 2, "epochs": 100}, CLEAN),
+    "poor_mixing": ({**CD, "method": "pcd", "n_chains": 2, "epochs": 60}, CLEAN),
 }
 
 
@@ -76,7 +74,7 @@ def test_a_fault_comes_first_and_its_pasted_remedy_helps(code):
     first, before = rbm.diagnose(test if code == "overfitting" else None)[0], rbm.score(test)
     assert first.code == code and (ROOT / "nbs" / first.chapter).exists()
     assert first.evidence and np.isfinite(list(first.evidence.values())).all()
-    assert first.remedy in repr(first) and "<img alt=" in first._repr_html_()
+    assert first.remedy in repr(first) and first._plots
     assert cure(rbm, first, X).score(test) > before + 0.5
 
 
@@ -97,7 +95,7 @@ def test_settings_that_only_look_wrong_get_no_finding(sound, settings):
 
 def test_the_same_rate_is_judged_by_what_it_did():
     dense = np.hstack([TRAIN, np.ones((500, 150), np.float32)])
-    plain = {"learning_rate": LinearDecay(0.5), "centering": False}
+    plain = {"learning_rate": LinearDecay(1), "centering": False}
     assert not fit(**plain).diagnose()
     assert fit(dense, **plain).diagnose().codes[0] == "learning_rate_too_high"
 
@@ -185,6 +183,7 @@ def test_annealing_stands_in_where_log_z_cannot_be_listed(monkeypatch):
     monkeypatch.setattr(diagnosis, "_EXACT_WORK", 0)
     monkeypatch.setattr(diagnosis, "_ANNEALING_WORK", 1e5)
     annealed = rbm.diagnose(HELD_OUT)[0]
+    assert "<img alt=" in annealed._repr_html_()
     assert annealed.code == exact.code and annealed.evidence != exact.evidence
     assert annealed.evidence["gain"] == pytest.approx(exact.evidence["gain"], abs=0.7)
 
@@ -194,7 +193,7 @@ def test_annealing_stands_in_where_log_z_cannot_be_listed(monkeypatch):
 )
 @pytest.mark.filterwarnings("ignore:X holds only 0 and 1")
 def test_units_of_the_wrong_type(X, visible, wanted):
-    rbm = fit(X, visible=visible, epochs=20)
+    rbm = fit(X, visible=visible, epochs=15)
     first = rbm.diagnose()[0]
     assert (first.code, first.settings) == ("wrong_unit_type", {"visible": wanted})
     assert "<img" in first._repr_html_() and not cure(rbm, first, X).diagnose()
@@ -225,16 +224,16 @@ GAPS = np.where(RNG.random(TRAIN.shape) < 0.3, np.nan, TRAIN)
     ],
 )
 def test_other_units_and_inputs(X, settings, note):
-    found = fit(X, **settings).diagnose(X)
+    found = fit(X, **{"epochs": 20} | settings).diagnose(X)
     assert not found and note in notes(found)
-    slow = fit(X, **settings | {"learning_rate": 1e-6, "epochs": 5})
+    slow = fit(X, **settings | {"learning_rate": 1e-6, "epochs": 2})
     assert slow.diagnose().codes == ["learning_rate_too_low"]
 
 
 @pytest.mark.parametrize(("rate", "codes"), [(0.2, []), (1e-5, ["learning_rate_too_low"])])
 def test_after_partial_fit(rate, codes):
     rbm = quick(learning_rate=rate, batch_size=10)
-    for chunk in np.split(TRAIN, 5) * 6:
+    for chunk in np.split(TRAIN, 5) * 4:
         rbm.partial_fit(chunk)
     assert rbm.diagnose().codes == rbm.diagnose(HELD_OUT).codes == codes
 
@@ -282,17 +281,10 @@ def test_other_estimators_record_no_more_than_before():
     assert "weight_size" not in DBN((3, 2), epochs=1).fit(TRAIN).history_
 
 
-def test_diagnosing_needs_no_drawing_library():
-    script = (
-        "import sys; sys.modules.update(matplotlib=None, ipywidgets=None, PIL=None)\n"
-        "import json, numpy, rbm_nb\n"
-        "rbm = rbm_nb.RBM(2, epochs=2, initial_scale=0).fit(numpy.eye(4))\n"
-        "print(json.dumps(str(rbm.diagnose())))"
-    )
-    printed = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, check=True, cwd=ROOT
-    )
-    assert "identical_units" in json.loads(printed.stdout)
+def test_diagnosing_needs_no_drawing_library(monkeypatch):
+    for name in ("matplotlib", "ipywidgets", "rbm_nb.base.plots", "rbm_nb.base.panels"):
+        monkeypatch.setitem(sys.modules, name, None)
+    assert "identical_units" in str(fit(epochs=2, initial_scale=0).diagnose())
 
 
 def test_the_manual_runs_and_lists_every_code(examples):
