@@ -12,7 +12,7 @@ from oracles import same_parameters
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from rbm_nb import DBN, RBM, load
+from rbm_nb import DBM, DBN, RBM, load
 from rbm_nb.base import monitor
 from rbm_nb.base.run import DivergenceWarning, Run
 from rbm_nb.beyond import diagnosis
@@ -20,6 +20,7 @@ from rbm_nb.beyond.diagnosis import faults_of, jitter_cost
 from rbm_nb.guide.contrastive_divergence import ContrastiveDivergence, Learner
 from rbm_nb.guide.initial_values import initial_model
 from rbm_nb.guide.learning_rate import LinearDecay
+from rbm_nb.guide.unit_types import Spin
 
 RNG = np.random.default_rng(0)
 PATTERNS = RNG.random((5, 24)) < 0.4
@@ -277,8 +278,20 @@ def test_a_lab_shows_a_finding_before_the_end_and_drops_it_on_a_new_run():
     lab.close()
 
 
-def test_other_estimators_record_no_more_than_before():
-    assert "weight_size" not in DBN((3, 2), epochs=1).fit(TRAIN).history_
+@pytest.mark.parametrize("kind", [DBN, DBM])
+def test_other_estimators_are_not_recorded(kind):
+    names = set()
+    kind((3, 2), epochs=1).fit(TRAIN, callback=lambda run: names.update(run.readers))
+    assert "reconstruction_error" in names and "weight_size" not in names
+
+
+def test_units_that_refuse_a_free_energy_still_train():
+    class Refusing(Spin):
+        def log_partition(self, total_input):
+            raise NotImplementedError
+
+    found = fit(hidden=Refusing(), method="cd", epochs=10).diagnose(HELD_OUT)
+    assert "no likelihood" in notes(found)
 
 
 def test_diagnosing_needs_no_drawing_library(monkeypatch):

@@ -141,8 +141,9 @@ def assemble(
                 EarlyStopping(held_out_score(model, held_out, owner, masked), every, 20)
             )
     stages = [*([LearnedValues(data)] if gaps and not masked else []), *_stages(values), *stopping]
-    # Only an RBM's settings name its layers. The other estimators have no `diagnose`.
-    recorder = Recorder(data, validation) if diagnosable and "visible" in values else None
+    # Only an RBM has both settings for its layers and columns for its units, and only it diagnoses.
+    diagnosable = diagnosable and "visible" in values and owner is not None
+    recorder = Recorder(data, validation) if diagnosable else None
     stages += [recorder] if recorder else []
     # An estimator that is a stage keeps state, which must not land in the user's own object.
     method: Any = (

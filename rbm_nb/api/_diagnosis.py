@@ -93,5 +93,5 @@ class Commentary:
         start, state = perf_counter(), (run.steps, run.done)
         if state != self._seen and (run.done or run.steps > 2 * self._seen[0] or start > self._due):
             self._said = {code: _CAUSES[code] for code in faults_of(run)}
-            self._seen, self._due = state, start + 50 * (perf_counter() - start)
+            self._seen, self._due = state, start + 150 * (perf_counter() - start)
         return self._said

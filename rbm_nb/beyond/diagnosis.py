@@ -33,7 +33,7 @@ from ..guide.initial_values import stuck_units
 from ..guide.learning_rate import _rms, update_ratio
 from ..guide.missing_values import MaskedCD
 from ..guide.monitoring_progress import mixing_time, reconstruct, reconstruction_error
-from ..guide.rectified_units import Rectified, why_no_likelihood
+from ..guide.rectified_units import why_no_likelihood
 from ..guide.unit_types import Blocks, base_bias_for, blocks_of
 
 # %% ../../nbs/beyond/diagnosis.ipynb #d35b99d0
@@ -153,8 +153,13 @@ def _probe_error(run: Run) -> float:
 
 
 def _has_energy(model: Model) -> bool:
-    layers = zip((model.visible, model.hidden), model.weights.shape, strict=True)
-    return not any(_is_type(layer, size, Rectified).any() for layer, size in layers)
+    """Whether both layers can be summed out. Rectified units, for one, refuse."""
+    try:
+        model.visible.log_partition(model.visible_bias[None])
+        model.hidden.log_partition(model.hidden_bias[None])
+    except (ValueError, NotImplementedError):
+        return False
+    return True
 
 # %% ../../nbs/beyond/diagnosis.ipynb #bf953bd0
 class _Watcher(Stage):
@@ -343,7 +348,8 @@ class _Rows(_Records):
     @cached_property
     def has_likelihood(self) -> bool:
         """Whether the model defines one. With masked gaps, each case had an RBM of its own."""
-        return not (why_no_likelihood(self.model) or isinstance(self.estimator, MaskedCD))
+        masked = isinstance(self.estimator, MaskedCD)
+        return _has_energy(self.model) and not (why_no_likelihood(self.model) or masked)
 
     @cached_property
     def scorable(self) -> bool:
@@ -490,9 +496,10 @@ def _stuck_units(case: _Case) -> _Evidence:
 
 def _identical_units(case: _Case) -> _Evidence:
     used = case.model.weights.any(axis=0) | ~case.model.weights.any()  # L1 may switch some off
-    near, exact = (duplicate_units(case.model, limit) & used for limit in (0.02, 1e-4))
+    near = duplicate_units(case.model) & used
+    exact = near.any() and (duplicate_units(case.model, 1e-4) & used).any()
     evidence = {"copies": near.sum(), "hidden_units": len(near)}
-    return evidence if near.mean() >= 0.2 or exact.any() else None
+    return evidence if near.mean() >= 0.2 or exact else None
 
 # %% ../../nbs/beyond/diagnosis.ipynb #8f358b80
 def _weight_decay_too_strong(case: _Case) -> _Evidence:
