@@ -106,7 +106,12 @@ def test_one_seed_gives_one_result_on_any_clock_and_container(rows, brief, monke
 )
 def test_what_was_given_holds_in_every_run(rows, brief, fixed, monkeypatch):
     seen, assemble = [], _trials.assemble
-    monkeypatch.setattr(_trials, "assemble", lambda m, v, *a: seen.append(v) or assemble(m, v, *a))
+
+    def spy(model, values, *others, **options):
+        seen.append(values)
+        return assemble(model, values, *others, **options)
+
+    monkeypatch.setattr(_trials, "assemble", spy)
     rbm = tuned(**fixed).fit(rows)
     assert len(rbm.trials_["move"]) > 1
     for name, value in fixed.items():

@@ -164,7 +164,9 @@ class Problem:
         values = {name: choice.value for name, choice in self.settings(plan, {}).items()}
         values |= {"epochs": plan.updates / self.per_epoch(plan.batch_size), "max_seconds": seconds}
         model, seed = self.untrained[split].to(self.device), stream(self.seed, f"trial {split}")
-        run, _ = assemble(model, values, self.data, self.classes, None, seed, self.owner)
+        run, _ = assemble(
+            model, values, self.data, self.classes, None, seed, self.owner, diagnosable=False
+        )
         assert run.order is not None
         run.order, run.readers, run.callbacks = SetAside(run.order, self.aside[split]), {}, []
         with warnings.catch_warnings(action="ignore", category=DivergenceWarning):

@@ -90,7 +90,7 @@ def trial_columns(trials: Sequence[Trial]) -> dict[str, list[Any]]:
 
 # %% ../../nbs/api/tuning.ipynb #a95bdf7e
 _USUAL_UPDATES, _LEAST_BUDGET = 12_000, 20.0  # the default budget is the dearer of the two
-_MOST_TRIALS, _LOOKS = 60, 6
+_FEWEST_TRIALS, _MOST_TRIALS, _LOOKS = 3, 60, 6
 
 
 class Budget:
@@ -127,12 +127,12 @@ class Budget:
         if self.timed and nominal:
             self.pace *= real / nominal
 
-    def allows(self, plan: Plan) -> bool:
-        """Whether `plan` is sensible, and both it and a main run like it can be paid for."""
+    def allows(self, plan: Plan, trials: int = 1) -> bool:
+        """Whether `plan` is sensible, and `trials` of it and a main run like it can be paid for."""
         n_rows, start = self.problem.data.shape[0], self.problem.start
         passes = self.total / self.run(start) * start.updates * start.batch_size / n_rows
         share = np.clip(passes / 500, 0.12, 0.85) if "updates" in self.problem.free else 1
-        after = self.spent + self.trial(plan)
+        after = self.spent + trials * self.trial(plan)
         sensible = not 0 < plan.weight_decay < 1e-6 and plan.gibbs_steps <= max(
             27, start.gibbs_steps
         )
@@ -150,13 +150,22 @@ class Search:
         temperatures, self._so_far = self.budget.temperatures, so_far
         self._scorers = [problem.scorer(k, temperatures) for k in range(len(problem.aside))]
         untrained = [model.to(problem.device) for model in problem.untrained]
-        any_trials = so_far.trials or self.budget.allows(problem.start)
+        any_trials = so_far.trials or self.budget.allows(problem.start, _FEWEST_TRIALS)
         baseline = self._score(untrained) if any_trials else -math.inf
-        self.tuner = Tuner(problem.start, self._train, baseline, self.budget.allows, problem.moves)
+        self.tuner = Tuner(problem.start, self._train, baseline, self._allowed, problem.moves)
         self.tuner.trials, self.tuner.model = list(so_far.trials), best_model
         self.budget.charge()
         self.run = Run(self.tuner, np.zeros((1, 1)), epochs=_MOST_TRIALS, record_every=1)
         self.run.callbacks.append(self._stop_if_over)
+
+    def _allowed(self, plan: Plan) -> bool:
+        if not (trials := self.tuner.trials):  # too few to compare would only waste time
+            return self.budget.allows(plan, _FEWEST_TRIALS)
+        best = self.tuner.best.plan
+        # What a cheaper run gains says nothing about a main run that will be far longer.
+        cheaper = plan.updates < best.updates or plan.batch_size < best.batch_size
+        misleading = cheaper and "updates" in self.problem.free and longer_still_pays(trials)
+        return not misleading and self.budget.allows(plan)
 
     def _score(self, models: Sequence[Model | None]) -> float:
         pairs = zip(self._scorers, models, strict=True)
@@ -211,7 +220,8 @@ def _reasons(plan: Plan, trials: Sequence[Trial], beyond: bool) -> dict[str, str
     reasons["updates"] = f"{plan.updates:,} updates: {tried}"
     if beyond:
         reasons["updates"] = f"about {plan.updates:,} updates, as the budget allows: length pays"
-        reasons["learning_rate"] = "the best short trial's, adjusted to the length of the run"
+        source = "the best short trial's" if trials else "by rule of thumb"
+        reasons["learning_rate"] = f"{source}, adjusted to the length of the run"
     if plan.gibbs_steps > max([trial.plan.gibbs_steps for trial in trials], default=1):
         reasons["gibbs_steps"] = "there is time for enough updates even so"
     return reasons
@@ -243,7 +253,7 @@ def conclude(search: Search) -> tuple[dict[str, Choice], Tuning]:
     why = (
         f"{len(trials)} trials, judged on {rows:,} held-out rows"
         if trials
-        else "no time for trials"
+        else "no time to spare for trials"
     )
     settings["tune"] = Choice(True, f"{why} (see the chapter on self-tuning)")
     budget.spent += 2 * budget.look  # the last look, and one at the best trial's model

@@ -33,6 +33,8 @@ def _status(run: Run) -> str:
     end = "" if run.epochs is None or run.max_seconds else f" of {run.epochs:,g}"
     speed = f" · {run.steps / run.seconds:,.0f} a second" if run.seconds else ""
     if run.n_rows == 1:  # a learner that needs no data, whose epochs are just its updates
+        if name := getattr(run.learner, "step_name", None):
+            return f"{name}: {run.steps:,} in {run.seconds:.0f} s"
         return f"{run.steps:,}{end} updates{speed}"
     return f"epoch {run.epoch:,.1f}{end} · {run.steps:,} updates{speed}"
 

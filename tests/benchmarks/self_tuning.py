@@ -36,6 +36,7 @@ def against_searches(name):
         scores = np.array([score_on(rbm, test) for rbm, _ in fits])
     near, peer = best - max(1, 0.02 * abs(best)), best_of(name, "scikit-learn")
     figure = f"{scores.round(2)} in {[round(seconds) for _, seconds in fits]} s"
+    figure += f", findings {[rbm.diagnose(test).codes for rbm, _ in fits]}"
     target = f"each above {near:.2f}, from the search's {best:.2f}; and above BernoulliRBM's {peer}"
     return report(name, figure, target, scores.min() > max(near, peer or -np.inf))
 
