@@ -1,5 +1,6 @@
 """The search on known landscapes, and self-tuned fits as users make them."""
 
+import json
 import pickle
 import warnings
 from dataclasses import astuple
@@ -249,10 +250,8 @@ def test_a_budget_too_small_for_a_trial_still_gives_a_model(rows):
 def test_a_file_of_format_3_opens_whole(rows):
     """It was saved part of the way through a tuned main run."""
     saved = Path(__file__).parent / "saved"
-    rbm, recorded = (
-        load(saved / "format_3.rbm", device="cpu"),
-        pd.read_json(saved / "format_3.json", typ="series"),
-    )
+    rbm = load(saved / "format_3.rbm", device="cpu")
+    recorded = json.loads((saved / "format_3.json").read_text())
     assert rbm.trials_["move"] == recorded["moves"]
     assert rbm.score(rows) == pytest.approx(recorded["score"], abs=1e-4)
     curve = rbm.resume(rows).history_["held_out_log_likelihood"]

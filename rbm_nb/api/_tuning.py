@@ -133,9 +133,8 @@ class Budget:
         passes = self.total / self.run(start) * start.updates * start.batch_size / n_rows
         share = np.clip(passes / 500, 0.12, 0.85) if "updates" in self.problem.free else 1
         after = self.spent + trials * self.trial(plan)
-        sensible = not 0 < plan.weight_decay < 1e-6 and plan.gibbs_steps <= max(
-            27, start.gibbs_steps
-        )
+        sensible = not 0 < plan.weight_decay < 1e-6
+        sensible &= plan.gibbs_steps <= max(27, start.gibbs_steps)
         sensible &= min(5, start.batch_size) <= plan.batch_size <= n_rows
         sensible &= plan.updates >= min(50, start.updates)
         left = self.total - after - self.run(plan) - self.look
@@ -242,19 +241,13 @@ def conclude(search: Search) -> tuple[dict[str, Choice], Tuning]:
     looks = problem.first["early_stopping"].value and (_LOOKS + 2) * budget.look < budget.total / 2
     far = not trials or plan.updates > 3 * search.tuner.best.plan.updates
     keep_aside = beyond and (far or len(problem.aside[0]) < problem.data.shape[0] / 20)
-    keep_aside = (
-        keep_aside or problem.validation is not None or problem.given["early_stopping"] is True
-    )
+    keep_aside |= problem.validation is not None or not is_auto(problem.given["early_stopping"])
     every = max(1, plan.updates // _LOOKS) if looks and keep_aside else 0
     # The pace is only a guess, so a timed run is left to end by the clock.
     roomy = plan.scaled(updates=4) if beyond and budget.timed else plan
     settings = problem.settings(roomy, _reasons(plan, trials, beyond))
     rows = sum(problem.held_out(split).shape[0] for split in range(len(problem.aside)))
-    why = (
-        f"{len(trials)} trials, judged on {rows:,} held-out rows"
-        if trials
-        else "no time to spare for trials"
-    )
+    why = f"{len(trials)} trials on {rows:,} held-out rows" if trials else "no time for trials"
     settings["tune"] = Choice(True, f"{why} (see the chapter on self-tuning)")
     budget.spent += 2 * budget.look  # the last look, and one at the best trial's model
     return settings, search.record("main", every)
@@ -282,9 +275,8 @@ def follow(run: Run, problem: Problem, tuning: Tuning, rival: Model | None) -> E
 
         assert run.order is not None
         run.order = SetAside(run.order, problem.aside[0])
-        run.readers["held_out_log_likelihood" if problem.has_likelihood else "held_out_score"] = (
-            latest
-        )
+        column = "held_out_log_likelihood" if problem.has_likelihood else "held_out_score"
+        run.readers[column] = latest
         run.callbacks.append(keeper)
     return keeper
 
@@ -292,8 +284,5 @@ def follow(run: Run, problem: Problem, tuning: Tuning, rival: Model | None) -> E
 def backed_off(rate: Choice) -> Choice | None:
     """The rate to go on at after the main run has diverged, or None if it is already tiny."""
     lower = float(f"{undecayed(rate.value) / 4:.3g}")
-    return (
-        Choice(LinearDecay(LinearDecay(lower)), "lowered after a divergence", 7)
-        if lower > 1e-7
-        else None
-    )
+    schedule = LinearDecay(LinearDecay(lower))
+    return Choice(schedule, "lowered after a divergence", 7) if lower > 1e-7 else None

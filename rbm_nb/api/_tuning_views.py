@@ -71,7 +71,7 @@ def main_panels(run: Run, settings: Mapping[str, Choice], usual: list[Any]) -> l
     """The `usual` panels, what was chosen, and the held-out score if the run follows one."""
     from rbm_nb.base.panels import Curves
 
-    names = [name for name in run.readers if name.startswith("held_out_")]
+    names = [name for name in ("held_out_log_likelihood", "held_out_score") if name in run.readers]
     curves = [Curves("Held-out rows", [name], _units("likelihood" in name)) for name in names]
     others = [panel for panel in usual if not (curves and panel.title == "Overfitting")]
     return [*curves, *others, _choices_panel("Chosen, and why", lambda: settings)]
