@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: lab test test-browser notebooks check nb benchmark
+.PHONY: lab test test-slow test-browser notebooks check nb benchmark
 
 # Open the course map in JupyterLab. ARGS go to JupyterLab.
 lab: $(VENV)/.course
@@ -10,7 +11,11 @@ lab: $(VENV)/.course
 
 # The library and the exercises, on two cores. GPU tests skip without a GPU.
 test: $(VENV)/.dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -m "not browser"
+	$(PYTEST) -m "not browser and not slow"
+
+# The tests that train for long.
+test-slow: $(VENV)/.dev
+	$(PYTEST) -m slow
 
 # The monitor and every lab, in JupyterLab under Chromium.
 test-browser: $(VENV)/.dev

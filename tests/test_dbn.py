@@ -215,6 +215,7 @@ def test_the_default_rate_leaves_a_wide_net_well_calibrated():
     assert log_p[np.arange(2000), digits.test_labels].mean() > -0.4  # −0.6 at a narrow net's rate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_a_net_learns_where_pretraining_has_nothing_to_find(seed):
     X = np.random.default_rng(seed).normal(size=(1500, 6))

@@ -36,6 +36,7 @@ def exact_shares(rbm, prototypes):
     return np.bincount(nearest(expit(downward), prototypes), p, len(prototypes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("columns", "shares", "noise", "n_hidden"),

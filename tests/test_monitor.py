@@ -48,6 +48,7 @@ def test_drawing_frames_changes_no_weight_and_leaves_only_a_picture(rows, monkey
     assert open_widgets() == before
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_many_frames(lab):
     def memory_after(frames):
         for index in range(frames):

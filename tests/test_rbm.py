@@ -36,6 +36,7 @@ def test_sixteen_units_learn_mnist(digits):
     assert estimate.method == "exact" and estimate.low == estimate.value == estimate.high > -180
 
 
+@pytest.mark.slow
 def test_the_guides_recipe_needs_nothing_else_and_names_its_sections(digits):
     stop_soon = {"callback": lambda run: run.steps >= 3000 and run.stop()}
     rbm = RBM(recipe="guide").fit(digits.train, digits.train_labels, **stop_soon)

@@ -183,7 +183,6 @@ def test_every_method_learns_a_variance_and_resumes(clusters, method):
         ({"missing": "mask", "method": "pcd"}, lambda x: x, "start at the data"),
         ({"missing": "drop"}, lambda x: x, "missing must be"),
     ],
-    ids=str,
 )
 def test_a_named_type_is_never_second_guessed(rows, settings, make, message):
     with pytest.raises(ValueError, match=message):

@@ -58,6 +58,7 @@ def test_two_epochs_and_two_more_in_a_new_process_equal_four(rows, tmp_path):
     assert same_parameters(load(tmp_path / "model.rbm"), RBM(epochs=4, **constant).fit(rows))
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(combinations, st.booleans(), st.sampled_from([50, 100, 150]))
 def test_any_options_combine_and_survive_a_save(rows, tmp_path_factory, options, labelled, pause):

@@ -77,6 +77,7 @@ def test_the_quick_likelihood_agrees_with_enumeration():
     assert 0 < abs(error) < 0.5
 
 
+@pytest.mark.slow
 def test_the_default_fit_beats_the_rules_of_thumb_on_little_data():
     digits = datasets.small_digits()
     rbm, plain = (RBM(10, tune=t, random_state=0).fit(digits.train[:60]) for t in ("auto", False))
@@ -87,6 +88,7 @@ def test_the_default_fit_beats_the_rules_of_thumb_on_little_data():
         assert "held-out" in rbm.settings_[name].reason and rbm.settings_[name].section
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_result_on_any_clock_and_container(rows, brief, monkeypatch):
     first = tuned().fit(rows)
     assert len(pd.DataFrame(first.trials_)) > 2
@@ -187,6 +189,7 @@ def real_rows(rows):
     return 3 * rows[:, :5] + np.random.default_rng(0).normal(size=(130, 5))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pause", ["in a trial", "in the main run"])
 def test_an_interrupted_fit_saves_and_resumes_to_the_same_weights(
     rows, brief, pause, monkeypatch, tmp_path
@@ -214,7 +217,7 @@ def test_an_interrupted_fit_saves_and_resumes_to_the_same_weights(
 
 
 def test_a_tuned_model_trains_on_like_any_other(rows, brief):
-    rbm = tuned().fit(rows)
+    rbm = tuned(method="auto").fit(rows)  # plain chains never cross between these modes
     trials, epochs = rbm.trials_, rbm.history_["epoch"][-1]
     with pytest.warns(UserWarning, match="No update"):
         assert same_parameters(pickle.loads(pickle.dumps(rbm)).resume(rows), rbm)
@@ -225,6 +228,7 @@ def test_a_tuned_model_trains_on_like_any_other(rows, brief):
     assert rbm.set_params(epochs=1).fit(rows).trials_ == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["grey", "table", "impute", "mask", "spin hidden"])
 def test_every_kind_of_data_is_tuned(rows, brief, kind):
     gaps = np.where(np.random.default_rng(0).random(rows.shape) < 0.1, np.nan, rows)

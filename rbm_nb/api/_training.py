@@ -230,7 +230,10 @@ class _SelfTuner(_Trainer):
             self._adopt(best or model)
             return
         self.settings_, self._tuning = conclude(search)
-        self._adopt(first_model(_values(self.settings_), X, problem.units, self._seed))
+        if self._tuning.every and validation is None:  # rows stay aside, even from the biases
+            self._adopt(problem.untrained[0])
+        else:
+            self._adopt(first_model(_values(self.settings_), X, problem.units, self._seed))
         self._finish(X, validation, drive, best)
 
     def _finish(self, X: Any, validation: Any, drive: Driver, rival: Model | None = None) -> None:

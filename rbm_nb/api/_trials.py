@@ -72,13 +72,17 @@ class Problem:
         return [n for n, s in names.items() if s in self.first and is_auto(self.given[s])]
 
     @property
-    def moves(self) -> dict[str, Mapping[str, float]]:
+    def moves(self) -> dict[str, dict[str, float]]:
         """The moves whose first setting is free, less their effects on any that are not."""
-        return {
+        moves = {
             name: {field: factor for field, factor in move.items() if field in self.free}
             for name, move in MOVES.items()
             if next(iter(move)) in self.free
         }
+        for move in moves.values():
+            if "batch_size" in move and "updates" not in self.free:  # the epochs are fixed
+                move["updates"] = 1 / move["batch_size"]
+        return moves
 
     @cached_property
     def start(self) -> Plan:
@@ -162,7 +166,9 @@ class Problem:
     def train(self, plan: Plan, split: int, seconds: float | None) -> Model | None:
         """The model that `plan` gives on one split within `seconds`, or None if it diverges."""
         values = {name: choice.value for name, choice in self.settings(plan, {}).items()}
-        values |= {"epochs": plan.updates / self.per_epoch(plan.batch_size), "max_seconds": seconds}
+        values["max_seconds"] = seconds
+        if "updates" in self.free:  # a trial need not end with an epoch
+            values["epochs"] = plan.updates / self.per_epoch(plan.batch_size)
         model, seed = self.untrained[split].to(self.device), stream(self.seed, f"trial {split}")
         run, _ = assemble(
             model, values, self.data, self.classes, None, seed, self.owner, diagnosable=False

@@ -24,6 +24,8 @@ Array: TypeAlias = Any
 # %% ../../nbs/base/arrays.ipynb #f0e1790c
 def namespace(array: Array) -> Any:
     """The module that `array` belongs to: `cupy` for a CuPy array, otherwise `numpy`."""
+    if type(array) is np.ndarray:  # the usual case, met a dozen times in each update
+        return np
     return sys.modules["cupy"] if type(array).__module__.partition(".")[0] == "cupy" else np
 
 

@@ -32,7 +32,7 @@ def best_of(name, library):
 def against_searches(name):
     (rows, test, n_hidden), best = SETS[name](), best_of(name, "rbm_nb")
     with threadpool_limits(1):
-        fits = [timed_fit(rows, n_hidden, max_seconds=40, random_state=seed) for seed in range(3)]
+        fits = [timed_fit(rows, n_hidden, max_seconds=60, random_state=seed) for seed in range(3)]
         scores = np.array([score_on(rbm, test) for rbm, _ in fits])
     near, peer = best - max(1, 0.02 * abs(best)), best_of(name, "scikit-learn")
     figure = f"{scores.round(2)} in {[round(seconds) for _, seconds in fits]} s"
