@@ -13,6 +13,7 @@ from .api.fine_tuned import DBNAutoencoder, DBNClassifier
 from .api.ratings_rbm import RatingsRBM
 from .api.rbm import RBM, load
 from .api.replicated_softmax import ReplicatedSoftmax
+from .api.sweep import sweep
 from .base import datasets
 
 __all__ = [
@@ -27,4 +28,5 @@ __all__ = [
     "ReplicatedSoftmax",
     "datasets",
     "load",
+    "sweep",
 ]

@@ -16,7 +16,7 @@ import numpy as np
 
 from ._diagnosis import Commentary
 from ._held_out import held_out_score
-from ._inputs import has_gaps, spaced_rows
+from ._inputs import has_gaps, some_rows
 from ._recipes import SCHEDULED
 from ..base.arrays import Device, device_of
 from ..base.run import Run
@@ -129,10 +129,7 @@ def assemble(
     }
     stopping = []
     if validation is not None:
-        train, held_out = (
-            spaced_rows(rows, min(rows.shape[0], _HELD_OUT_ROWS), device)
-            for rows in (data, validation)
-        )
+        train, held_out = (some_rows(rows, _HELD_OUT_ROWS, device) for rows in (data, validation))
         if not (gaps or has_gaps(held_out) or why_no_likelihood(model)):
             readers["free_energy_gap"] = lambda _: free_energy_gap(model, train, held_out)
         if values["early_stopping"]:

@@ -12,13 +12,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from ..base._feed import blocks
 from sklearn.preprocessing import StandardScaler
 
 from ._frames import categories_in, contents, label_of
-from ._inputs import check_finite, extent, is_frame, spaced_rows
+from ._inputs import check_finite, extent, is_frame, some_rows
 from ._layout import Layout
 from ._ranges import all_spins
-from ..base.arrays import Device
+from ..base.arrays import Device, rows_that_fit
 from ..guide.contrastive_divergence import Binary
 from ..guide.gaussian_units import Gaussian, GaussianUnits, LearnedGaussian
 from ..guide.rectified_units import Rectified
@@ -71,7 +72,8 @@ def _categories(table: Any, column: int, name: Any) -> tuple[Any, ...]:
 # %% ../../nbs/api/column_types.ipynb #96a7543f
 def _warn_of_doubts(numbers: Any, guessed: list[int], names: Sequence[Any], whole: bool) -> None:
     """Say so if the columns `guessed` to be Gaussian look like pixels or like counts."""
-    some = Device("cpu").put(numbers[:: 1 + numbers.shape[0] // 500], float)[:, guessed]
+    stride = 1 + numbers.shape[0] // rows_that_fit((500, numbers.shape[1]), 500)
+    some = Device("cpu").put(numbers[::stride], float)[:, guessed]
     values = np.nan_to_num(some, nan=2)  # a gap is no evidence either way
     low, high = extent(numbers if whole else numbers[:, guessed])
     counts = ((values >= 0) & (values == values.round())).all(axis=0)
@@ -91,14 +93,14 @@ def _warn_of_doubts(numbers: Any, guessed: list[int], names: Sequence[Any], whol
 
 def _standardized(layout: Layout, numbers: Any) -> Layout:
     """`layout`, with Gaussian columns at mean 0 and deviation 1, and rectified ones scaled."""
-    blocks = blocks_of(layout.unit, len(layout._owner))
-    real = [(u, layout._owner[at]) for u, at in blocks if isinstance(u, GaussianUnits | Rectified)]
+    parts = blocks_of(layout.unit, len(layout._owner))
+    real = [(u, layout._owner[at]) for u, at in parts if isinstance(u, GaussianUnits | Rectified)]
     if not real:
         return layout
-    scaler, size = StandardScaler(), max(1, 2**24 // numbers.shape[1])
+    scaler = StandardScaler()
     with np.errstate(invalid="ignore", divide="ignore"):  # a column may be all gaps
-        for at in range(0, numbers.shape[0], size):
-            scaler.partial_fit(Device("cpu").put(numbers[at : at + size], float))
+        for block in blocks(numbers):
+            scaler.partial_fit(Device("cpu").put(block, float))
     mean, deviation = np.nan_to_num(scaler.mean_), np.nan_to_num(scaler.scale_, nan=1)
     constant = (np.nan_to_num(scaler.var_) <= (1e-12 * mean) ** 2) & (mean != 0)
     deviation[constant] = np.minimum(1, np.abs(mean[constant]))  # or noise would drown a tiny one
@@ -172,4 +174,4 @@ _BITS = (
 
 
 def _only_bits(numbers: Any) -> bool:
-    return set(np.unique(spaced_rows(numbers, 500, Device("cpu"))).tolist()) == {0, 1}
+    return set(np.unique(some_rows(numbers, 500, Device("cpu"))).tolist()) == {0, 1}

@@ -111,7 +111,7 @@ class _Reader(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # 
     def _rows(self, X: Any, name: str = "X", no_gaps: str | None = None) -> Any:
         """X as (cases, visible units), checked."""
         no_gaps = no_gaps or (_FILL_FIRST if self.missing == "error" else None)
-        return self.visible_._encode(check_rows(self, X, name=name), name, no_gaps)
+        return self.visible_._encode(check_rows(self, X, name=name), name, no_gaps, lazy=True)
 
     def _apply(self, X: Any, function: Callable[[Model, Array], Array]) -> Array:
         model, device = self._model()
@@ -267,7 +267,9 @@ class _Fitted(_Sampler):
         every other check. Nothing is changed, and asking again gives the same answer.
         """
         model = self._model()[0]
-        rows = None if X is None else self.visible_._encode(check_rows(self, X), "X", None)
+        rows = (
+            None if X is None else self.visible_._encode(check_rows(self, X), "X", None, lazy=True)
+        )
         return diagnosis_of(self, model, rows)
 
     def _log_scale(self) -> float:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from ..base._feed import Converted
 
 from ._frames import contents, filled_frame, label_of, labels_in, new_frame
 from ._inputs import as_matrix, by_blocks, check_finite, has_gaps, is_frame
@@ -104,6 +105,9 @@ class _Places:
         return "\n".join(line.rstrip() for line in lines)
 
 # %% ../../nbs/api/layout.ipynb #eac3c555
+_MOST_AT_ONCE = 2**23  # entries
+
+
 class _Encoder(_Places):
     def _codes(self, table: Any, column: int, name: str) -> NDArray[np.float64]:
         known = self.categories[column]
@@ -146,12 +150,20 @@ class _Encoder(_Places):
             group[...] = xp.where(xp.isnan(group), group, group == xp.arange(len(labels)))
         return units
 
-    def _encode(self, table: Any, name: str, no_gaps: str | None) -> Any:
-        """`table` as (cases, units), checked. NaN is refused if `no_gaps` says what to do."""
+    def _encode(self, table: Any, name: str, no_gaps: str | None, lazy: bool = False) -> Any:
+        """`table` as (cases, units), checked. NaN is refused if `no_gaps` says what to do.
+
+        With `lazy`, a large table that is whole is converted only as its rows are asked for.
+        """
         rows = self._numbers(table, name)
         check_finite(rows, name, no_gaps)
-        if not self._as_is or has_gaps(rows):
+        large = namespace(rows) is np and rows.shape[0] * len(self._owner) > _MOST_AT_ONCE
+        if has_gaps(rows) or not (self._as_is or (lazy and large)):
             rows = by_blocks(rows, device_of(rows), self._spread, float)
+        elif not self._as_is:
+            rows = Converted(
+                rows, lambda x: self._spread(Device("cpu").put(x, float)), len(self._owner)
+            )
         by_column = self.names is not None or hasattr(self.unit, "parts")
         column_of = (lambda unit: self._name(int(self._owner[unit]))) if by_column else None
         check_range(self.unit, rows, name, column_of)

@@ -73,7 +73,8 @@ class _Settler(_Fitted):
         table, self.hidden_ = check_rows(self, X, reset=True), unit_called(self.hidden)
         learn_noise = self.recipe == "auto" and not lacks_energy([self.hidden_])
         self.visible_ = choose_layout(table, self.visible, learn_noise)
-        X = self.visible_._encode(table, "X", _FILL_FIRST if self.missing == "error" else None)
+        no_gaps = _FILL_FIRST if self.missing == "error" else None
+        X = self.visible_._encode(table, "X", no_gaps, lazy=True)
         self._forget(_seed(self.random_state), base_bias_for(X, self.visible_.unit))
         self._classes = class_codes(y, X.shape[0])
         self.settings_ = unit_choices(self.visible, self.hidden, self.visible_)

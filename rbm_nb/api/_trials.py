@@ -17,7 +17,7 @@ import numpy as np
 
 from ._assembly import assemble, first_model, stream
 from ._held_out import fewest_states, held_out_score
-from ._inputs import has_gaps, spaced_rows
+from ._inputs import has_gaps, some_rows
 from ._likelihood import _digest
 from ._recipes import choose, is_auto, undecayed
 from ..base.arrays import Array, Device
@@ -147,7 +147,7 @@ class Problem:
     def scorer(self, split: int, temperatures: int) -> Callable[[Model], float]:
         """One split's score of a model. It remembers its answers, since annealing is dear."""
         rows = self.held_out(split)
-        rows, known = spaced_rows(rows, min(rows.shape[0], 1000), self.device), {}
+        rows, known = some_rows(rows, 1000, self.device), {}
 
         def likelihood(model: Model, visible: Array) -> float:
             return quick_likelihood(model, visible, self.base_bias, temperatures)

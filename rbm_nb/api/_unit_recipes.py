@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._column_types import unit_called
-from ._inputs import has_gaps, spaced_rows
+from ._inputs import has_gaps, some_rows
 from ._layout import Layout
 from ..base.arrays import Device, Random
 from ..guide.contrastive_divergence import Binary
@@ -93,7 +93,7 @@ def same_units(given: Mapping[str, Any], earlier: Mapping[str, Choice]) -> dict[
 # %% ../../nbs/api/unit_recipes.ipynb #07862f05
 def _centered_sample(data: Any, count: int) -> NDArray[np.float32]:
     """Some rows less their column means, with 0 in the gaps."""
-    rows = spaced_rows(data, min(count, data.shape[0]), Device("cpu"))
+    rows = some_rows(data, count, Device("cpu"))
     seen = np.maximum((~np.isnan(rows)).sum(axis=0, dtype=np.float32), 1)
     return np.asarray(np.nan_to_num(rows - np.nansum(rows, axis=0) / seen))
 
@@ -102,7 +102,7 @@ def as_bits(data: Any, visible: Any) -> Any:
     """Binary data as it is, and any other as whether each value is above its column's mean."""
     if isinstance(visible, Binary) and not has_gaps(data):
         return data
-    return _centered_sample(data, max(100, min(5000, 2**24 // data.shape[1]))) > 0
+    return _centered_sample(data, 5000) > 0
 
 
 def fitting_size(

@@ -14,10 +14,10 @@ from time import perf_counter
 from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
-from scipy import sparse
+from ._feed import Feed
 
 from . import _gpu
-from .arrays import Array, Device, device_of, to_numpy
+from .arrays import Array, device_of, rows_that_fit
 
 # %% ../../nbs/base/run.ipynb #9879280d
 @dataclass(frozen=True)
@@ -27,60 +27,6 @@ class Batch:
     values: Array
     rows: Array = None
     weight: float = 1.0
-
-# %% ../../nbs/base/run.ipynb #c5e28e84
-class _SparseRows:
-    """A CSR matrix on a device, whose rows can be made dense inside a recorded step."""
-
-    def __init__(self, matrix: Any, device: Device) -> None:
-        self._xp, self._width = device.xp, matrix.shape[1]
-        self._starts = device.put(matrix.indptr, np.int64)
-        self._columns = device.put(np.append(matrix.indices, 0), np.int32)
-        self._values = device.put(np.append(matrix.data, 0))
-        self._places = device.xp.arange(max(1, np.diff(matrix.indptr).max()))
-
-    def dense(self, rows: Array) -> Array:
-        xp, at = self._xp, self._starts.take(rows)[:, None] + self._places
-        at = xp.where(at < self._starts.take(rows + 1)[:, None], at, len(self._values) - 1)
-        cells = xp.arange(len(rows))[:, None] * self._width + self._columns.take(at)
-        flat = xp.zeros(len(rows) * self._width, np.float32)
-        xp.add.at(flat, cells.ravel(), self._values.take(at).ravel())
-        return flat.reshape(len(rows), self._width)
-
-# %% ../../nbs/base/run.ipynb #56f5d577
-class _Feed:
-    """Cuts data into batches. The place in the epoch is kept on the device, for replay."""
-
-    def __init__(self, data: Any, batch_size: int, device: Device) -> None:
-        if sparse.issparse(data):
-            data = data.tocsr()
-        else:  # on the CPU it is left in its own type, and converted a batch at a time
-            data = device.put(data) if device.name == "gpu" else to_numpy(data)
-        if data.ndim != 2 or 0 in data.shape:
-            raise ValueError(f"Expected data of shape (cases, columns), not {data.shape}.")
-        self.data, self.device, self.n_rows = data, device, int(data.shape[0])
-        if device.name == "gpu" and sparse.issparse(data):
-            self.data = _SparseRows(data, device)
-        self.batch_size = int(min(batch_size, self.n_rows))
-        self._order = device.xp.arange(self.n_rows)
-        self._next = device.xp.arange(self.batch_size)
-
-    def seek(self, position: int, order: Array) -> None:
-        if order is not None:
-            self._order[...] = self.device.put(order, np.int64)
-        self._next[...] = self.device.xp.arange(position, position + self.batch_size)
-
-    def values(self, rows: Array) -> Array:
-        if isinstance(self.data, _SparseRows):
-            return self.data.dense(rows)
-        if self.device.name == "cpu":
-            return self.device.put(self.data[rows])
-        return self.data.take(rows, axis=0)
-
-    def batch(self, size: int) -> Batch:
-        rows = self._order.take(self._next[:size])
-        self._next += size
-        return Batch(self.values(rows), rows, size / self.batch_size)
 
 # %% ../../nbs/base/run.ipynb #9a860d7a
 @runtime_checkable
@@ -154,13 +100,13 @@ class Run:
         self.schedules, self.readers = dict(schedules or {}), dict(readers or {})
         self.callbacks = list(callbacks)
         device = learner.device if hasattr(learner, "device") else device_of(data)
-        self._feed = feed = _Feed(data, batch_size, device)
+        self._feed = feed = Feed(data, batch_size, device)
         self.n_rows, self.batch_size = feed.n_rows, feed.batch_size
         self.steps_per_epoch = math.ceil(self.n_rows / self.batch_size)
         usual = 50 if epochs is None else math.ceil(epochs * self.steps_per_epoch / 100)
         self.record_every = int(record_every or max(usual, 1))
-        spaced = np.linspace(0, self.n_rows - 1, min(self.n_rows, _PROBE_ROWS))
-        self.probe = feed.values(device.put(spaced.round(), np.int64))
+        spaced = np.linspace(0, self.n_rows - 1, rows_that_fit(feed.shape, _PROBE_ROWS))
+        self.probe = feed.rows(spaced.round().astype(np.int64))
         self.steps, self.cases, self.seconds = 0, 0, 0.0
         self.memory: dict[str, float] = {}
         self.marks: list[tuple[dict[str, float], str]] = []
@@ -256,6 +202,7 @@ class Run:
             self._feed_in_place = True
         self._turn_dials()
         size = min(self.batch_size, self.n_rows - self._position)
+        self._feed.prepare(self._position)
         with np.errstate(over="ignore", invalid="ignore"):  # the check below reports these
             self._learn(size)
             self.steps, self.cases = self.steps + 1, self.cases + size
@@ -278,11 +225,15 @@ class Run:
 
     def _learn(self, size: int) -> None:
         if not self._capture:
-            self.learner.step(self._feed.batch(size))
+            self._take_step(size)
         elif size in self._graphs:
             self._graphs[size].launch()
         else:  # a short batch has other shapes, and so a graph of its own
-            self._graphs[size] = _gpu.Graph(lambda: self.learner.step(self._feed.batch(size)))
+            self._graphs[size] = _gpu.Graph(lambda: self._take_step(size))
+
+    def _take_step(self, size: int) -> None:
+        with _gpu.tf32():
+            self.learner.step(Batch(*self._feed.batch(size), size / self.batch_size))
 
     def _turn_dials(self) -> None:
         for name, schedule in self.schedules.items():

@@ -18,10 +18,10 @@ def center_moves(moves: dict[str, Array], visible_offset: Array, hidden_offset: 
     weights, visible, hidden = moves["weights"], moves["visible_bias"], moves["hidden_bias"]
     xp = namespace(weights)
     # Both outer products at once: (visible, 2) × (2, hidden).
-    left, right = xp.stack([visible_offset, visible]).mT, xp.stack([hidden, hidden_offset])
+    left, right = xp.stack([visible_offset, visible], -2).mT, xp.stack([hidden, hidden_offset], -2)
     weights -= matmul(left, right)
-    visible -= matmul(weights, hidden_offset[:, None])[:, 0]
-    hidden -= matmul(visible_offset[None, :], weights)[0]
+    visible -= matmul(weights, hidden_offset[..., None])[..., 0]
+    hidden -= matmul(visible_offset[..., None, :], weights)[..., 0, :]
 
 # %% ../../nbs/beyond/centering.ipynb #29333e36
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class Centering(Stage):
         """Begin with the pixels that the visible biases alone give, and the response to those."""
         model = learner.model
         visible = learner.memory["visible_offset"] = model.visible.mean(model.visible_bias)
-        learner.memory["hidden_offset"] = model.hidden.mean(model.hidden_input(visible[None]))[0]
+        hidden = model.hidden.mean(model.hidden_input(visible[..., None, :]))
+        learner.memory["hidden_offset"] = hidden[..., 0, :]
 
     def adjust_moves(
         self, learner: Learner, moves: dict[str, Array], positive: Phase, batch: Batch

@@ -13,8 +13,9 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from ..base._feed import blocks
 
-from ..base.arrays import Array, Device, Random, to_numpy
+from ..base.arrays import Array, Device, Random, rows_that_fit, to_numpy
 from ..base.run import Run
 from .annealing import Annealer, _climb, ais, ladder
 from .tempering import exact_samples
@@ -50,8 +51,7 @@ def _is_type(layer: Any, n_units: int, kind: type) -> Array:
 
 def _spaced(data: Any, most: int) -> Array:
     """At most `most` evenly spaced rows, dense and on the host."""
-    most = min(most, max(100, 2**22 // data.shape[1]))  # sparse data may be very wide
-    rows = np.linspace(0, data.shape[0] - 1, min(most, data.shape[0])).round().astype(int)
+    rows = np.linspace(0, data.shape[0] - 1, rows_that_fit(data.shape, most)).round().astype(int)
     return Device("cpu").put(data[rows])
 
 
@@ -75,7 +75,11 @@ def _columns_of(data: Any, visible: Any) -> Array:
     low, high = np.zeros((2, len(mean)))
     if (gaussian := _is_type(visible, len(mean), GaussianUnits)).any():
         few = np.flatnonzero(gaussian & ~_extremes(rows)[2])
-        low[few], high[few], between = _extremes(Device("cpu").put(data[:, few]))  # it may be rare
+        ends, between = rows[:1, few], np.zeros(len(few), bool)
+        for block in blocks(data) if len(few) else ():  # a third value may be rare
+            *both, third = _extremes(np.vstack([*ends, Device("cpu").put(block)[:, few]]))
+            ends, between = np.stack(both), between | third
+        low[few], high[few] = ends[0], ends[-1]
         odd[few] = (low < high)[few] & ~between
     return np.stack([count, mean, variance, odd, low, high])
 

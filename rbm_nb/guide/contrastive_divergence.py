@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['MAX_EXACT_UNITS', 'GradientEstimator', 'Binary', 'Unit', 'Model', 'energy', 'free_energy', 'binary_states',
            'count_states', 'list_states', 'exact_log_partition', 'exact_log_likelihood', 'gibbs', 'Phase',
-           'phase_difference', 'ExactGradient', 'negative_phase', 'ContrastiveDivergence', 'Stage', 'Learner']
+           'phase_difference', 'ExactGradient', 'negative_phase', 'ContrastiveDivergence', 'Stage', 'require_room',
+           'Learner']
 
 # %% ../../nbs/guide/02_contrastive_divergence.ipynb #5c8a02aa
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
@@ -19,6 +21,7 @@ from rbm_nb.base.arrays import (
     Device,
     Dials,
     Random,
+    add_each,
     device_of,
     logistic,
     logsumexp,
@@ -40,6 +43,8 @@ class Binary:
 
     def sample(self, total_input: Array, random: Random, mean: Array = None) -> Array:
         """One random state of the layer for each case. Passing the `mean` saves time."""
+        if mean is None and type(self) is Binary:  # the same draw, in one kernel on a GPU
+            return random.bernoulli_logit(total_input)
         return random.bernoulli(self.mean(total_input) if mean is None else mean)
 
     def log_partition(self, total_input: Array) -> Array:
@@ -200,9 +205,9 @@ def phase_difference(
     xp, n = namespace(positive.visible), positive.visible.shape[-2]
     visible = xp.concatenate([positive.visible, negative.visible], axis=-2)
     hidden = xp.concatenate([positive.hidden, negative.hidden], axis=-2)
-    share = xp.empty((visible.shape[-2], 1), hidden.dtype)
-    share[:n] = 1 / n if positive.share is None else positive.share
-    share[n:] = -1 / (len(share) - n) if negative.share is None else -negative.share
+    share, m = xp.empty((*visible.shape[:-1], 1), hidden.dtype), negative.visible.shape[-2]
+    share[..., :n, :] = 1 / n if positive.share is None else positive.share
+    share[..., n:, :] = -1 / m if negative.share is None else -negative.share
     share *= scale  # far cheaper than scaling the result
     if out is None:
         sizes = visible.shape[-1], hidden.shape[-1]
@@ -277,6 +282,14 @@ class Stage:
         """Act on `learner.model` in place, after the moves are made."""
 
 # %% ../../nbs/guide/02_contrastive_divergence.ipynb #72877c16
+def require_room(shape: tuple[int, ...], device: Device) -> None:
+    """Refuse weights of this `shape` if `device` cannot hold them, their moves and spare copies."""
+    what = f"Training {' × '.join(f'{size:,}' for size in shape)} weights"
+    device.require(
+        8 * 4 * math.prod(map(int, shape)), what, "Use a smaller n_hidden, or fewer columns."
+    )
+
+
 def _fault(model: Model, probe: Array) -> str | None:
     """How `model` has diverged, judged on the rows `probe`, or None if it has not."""
     xp = namespace(model.weights)
@@ -309,6 +322,7 @@ class Learner:
         # An estimator with a state of its own is a stage as well.
         self.stages = [estimator, *stages] if isinstance(estimator, Stage) else list(stages)
         self.device = device_of(model.weights)
+        require_room(model.weights.shape, self.device)
         self.random, self.dials = Random(seed, self.device), Dials(self.device)
         self.dials["learning_rate"] = learning_rate
         zeros = self.device.xp.zeros
@@ -325,8 +339,8 @@ class Learner:
         moves, positive = self._propose(batch)
         for stage in self.stages:
             stage.adjust_moves(self, moves, positive, batch)
-        for name, parameter in self.model.parameters.items():
-            parameter += moves[name]
+        parameters = self.model.parameters
+        add_each(list(parameters.values()), [moves[name] for name in parameters])
         for stage in self.stages:
             stage.adjust_model(self, batch)
 

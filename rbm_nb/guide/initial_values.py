@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..base.arrays import Array, Device, device_of, to_numpy
-from .contrastive_divergence import Model
+from .contrastive_divergence import Model, require_room
 
 # %% ../../nbs/guide/08_initial_values.ipynb #ff0e7486
 def logit(probability: Array) -> Array:
@@ -61,6 +61,7 @@ def initial_model(
     if not math.isfinite(hidden_bias):
         raise ValueError(f"hidden_bias must be finite, not {hidden_bias!r}. Usual: 0.")
     visible_bias = base_rate_bias(data) if visible_bias is None else visible_bias
+    require_room((len(visible_bias), n_hidden), Device("cpu"))
     weights = np.random.default_rng(seed).normal(0, scale, (len(visible_bias), n_hidden))
     model = Model(weights, visible_bias, np.full(n_hidden, hidden_bias))
     return model.to(device or device_of(data))

@@ -50,20 +50,21 @@ class PersistentCD(Stage):
 
     def start(self, learner: Learner) -> None:
         """Start with every hidden unit off: the first particles follow the visible biases."""
-        shape = self.n_chains, len(learner.model.hidden_bias)
+        *models, n_hidden = learner.model.hidden_bias.shape  # several models can train as one
+        shape = *models, self.n_chains, n_hidden
         self.chains = learner.memory["chains"] = learner.device.xp.zeros(shape, np.float32)
 
     def __call__(self, model: Model, batch: Batch, random: Random) -> tuple[Phase, Phase]:
         """The positive and the negative phase."""
         particles = model.visible.sample(model.visible_input(self.chains), random)
-        particles, n = gibbs(model, particles, self.steps - 1, random), len(batch.values)
+        particles, n = gibbs(model, particles, self.steps - 1, random), batch.values.shape[-2]
         # One product serves the data and the particles, which is faster than two.
-        total_input = model.hidden_input(
-            namespace(particles).concatenate([batch.values, particles])
-        )
+        both = namespace(particles).concatenate([batch.values, particles], axis=-2)
+        total_input = model.hidden_input(both)
         mean = model.hidden.mean(total_input)
-        self.chains[...] = model.hidden.sample(total_input[n:], random, mean[n:])
-        return Phase(batch.values, mean[:n]), Phase(particles, mean[n:])
+        positive, negative = mean[..., :n, :], mean[..., n:, :]
+        self.chains[...] = model.hidden.sample(total_input[..., n:, :], random, negative)
+        return Phase(batch.values, positive), Phase(particles, negative)
 
 # %% ../../nbs/guide/14_varieties_of_cd.ipynb #b7932831
 @dataclass

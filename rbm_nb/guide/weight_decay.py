@@ -8,7 +8,7 @@ __all__ = ['L2Decay', 'L1Decay', 'NormCap']
 # %% ../../nbs/guide/10_weight_decay.ipynb #79e241c1
 from dataclasses import dataclass
 
-from ..base.arrays import Array
+from ..base.arrays import Array, add_scaled
 from ..base.run import Batch
 from .contrastive_divergence import Learner, Phase, Stage
 from .introduction import SETTINGS
@@ -30,7 +30,7 @@ class L2Decay(Stage):
     ) -> None:
         """Subtract the penalty's gradient, scaled by the learning rate like the rest."""
         shrink = learner.rate(batch) * learner.dials.array("weight_decay")
-        moves["weights"] -= shrink * learner.model.weights
+        add_scaled(moves["weights"], -shrink, learner.model.weights)
 
 # %% ../../nbs/guide/10_weight_decay.ipynb #b3f16692
 @dataclass(frozen=True)
