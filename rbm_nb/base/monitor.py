@@ -124,7 +124,7 @@ def _watch_frames(run: Run, panels: Sequence["Panel"]) -> None:
     cost = 0.03  # seconds a frame, smoothed so that one full redraw causes no long pause
     try:
         while not run.done:
-            run.advance(seconds=max(0.1, 8 * cost))
+            run.advance(seconds=max(0.1, 11 * cost))
             start = perf_counter()
             screen.draw(run)
             cost += 0.25 * (perf_counter() - start - cost)

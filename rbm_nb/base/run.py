@@ -9,6 +9,7 @@ __all__ = ['Batch', 'Recoverable', 'DivergenceWarning', 'Run']
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, Protocol, Self, runtime_checkable
@@ -232,7 +233,7 @@ class Run:
             self._graphs[size] = _gpu.Graph(lambda: self._take_step(size))
 
     def _take_step(self, size: int) -> None:
-        with _gpu.tf32():
+        with _gpu.tf32() if self._feed.device.name == "gpu" else nullcontext():
             self.learner.step(Batch(*self._feed.batch(size), size / self.batch_size))
 
     def _turn_dials(self) -> None:

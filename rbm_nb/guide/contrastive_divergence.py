@@ -22,6 +22,7 @@ from rbm_nb.base.arrays import (
     Dials,
     Random,
     add_each,
+    affine,
     device_of,
     logistic,
     logsumexp,
@@ -80,11 +81,11 @@ class Model:
 
     def hidden_input(self, visible: Array) -> Array:
         """The hidden units' total input, (cases, hidden), from (cases, visible)."""
-        return matmul(visible, self.weights) + self.hidden_bias
+        return affine(visible, self.weights, self.hidden_bias)
 
     def visible_input(self, hidden: Array) -> Array:
         """The visible units' total input, (cases, visible), from (cases, hidden)."""
-        return matmul(hidden, self.weights.mT) + self.visible_bias
+        return affine(hidden, self.weights.mT, self.visible_bias)
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -213,9 +214,10 @@ def phase_difference(
         sizes = visible.shape[-1], hidden.shape[-1]
         shapes = {"weights": sizes, "visible_bias": sizes[0], "hidden_bias": sizes[1]}
         out = {name: xp.empty(shape, hidden.dtype) for name, shape in shapes.items()}
-    matmul(visible.mT, share * hidden, out=out["weights"])
     matmul(share.mT, visible, out=out["visible_bias"][..., None, :])
     matmul(share.mT, hidden, out=out["hidden_bias"][..., None, :])
+    hidden *= share  # it is our own copy
+    matmul(visible.mT, hidden, out=out["weights"])
     return dict(out)
 
 # %% ../../nbs/guide/02_contrastive_divergence.ipynb #da5ce22d

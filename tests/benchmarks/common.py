@@ -22,5 +22,6 @@ def describe_machine():
 
 def report(what, figure, target, met):
     """Print one result beside its target, and return whether the target was met."""
-    print(f"{'ok  ' if met else 'MISS'}  {what}: {figure} (target: {target})", flush=True)
+    aim = "" if target is None else f" (target: {target})"
+    print(f"{'ok  ' if met else 'MISS'}  {what}: {figure}{aim}", flush=True)
     return met

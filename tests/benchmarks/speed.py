@@ -1,90 +1,106 @@
-"""Updates per second at 784 × 500 in float32, as a ratio to a peer in the same run.
+"""Training speed through `fit`, as ratios to peers and to the matrix products alone.
 
     python tests/benchmarks/speed.py [--device gpu]
 
-The peer is scikit-learn on the CPU, and plain PyTorch on a GPU. Everyone does PCD-1 at a constant
-rate with no momentum, decay or centring. We and the peer take turns, so that a busy machine slows
-both, and each must show that it learned.
+It needs torch, and on a GPU rbms too. The trainers take turns on the same work, so that a busy
+machine slows them all, and each must show that it learned.
 """
 
 import argparse
 import sys
+from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
+import trainers
 from common import describe_machine, report
 from scipy.special import expit
-from sklearn.neural_network import BernoulliRBM
+from trainers import Work
 
-from rbm_nb import RBM, datasets
+from rbm_nb import RBM, datasets, sweep
 
-HIDDEN, RATE, TURNS = 500, 0.02, 9
-
-
-def ours(data, batch_size, epochs, device):
-    plain = dict(method="pcd", momentum=0, weight_decay=0, centering=False, learning_rate=RATE)
-    rbm = RBM(HIDDEN, batch_size=batch_size, epochs=epochs, device=device, **plain).fit(data)
-    return rbm.weights_, rbm.visible_bias_, rbm.hidden_bias_
-
-
-def scikit_learn(data, batch_size, epochs, device):
-    rbm = BernoulliRBM(HIDDEN, learning_rate=RATE, batch_size=batch_size, n_iter=epochs).fit(data)
-    assert rbm.components_.dtype == np.float32
-    return rbm.components_.T, rbm.intercept_visible_, rbm.intercept_hidden_
-
-
-def pytorch(data, batch_size, epochs, device):
-    import torch
-
-    data = torch.as_tensor(data, device="cuda" if device == "gpu" else "cpu")
-    weights = 0.01 * torch.randn(data.shape[1], HIDDEN, device=data.device)
-    visible_bias, hidden_bias = data.new_zeros(data.shape[1]), data.new_zeros(HIDDEN)
-    chains, step = data.new_zeros(batch_size, HIDDEN), RATE / batch_size
-    for _ in range(epochs):
-        for batch in data[torch.randperm(len(data), device=data.device)].split(batch_size):
-            up = torch.sigmoid(batch @ weights + hidden_bias)
-            particles = torch.bernoulli(torch.sigmoid(chains @ weights.T + visible_bias))
-            again = torch.sigmoid(particles @ weights + hidden_bias)
-            chains = torch.bernoulli(again)
-            weights += step * (batch.T @ up - particles.T @ again)
-            visible_bias += step * (batch - particles).sum(0)
-            hidden_bias += step * (up - again).sum(0)
-    return [array.cpu().numpy() for array in (weights, visible_bias, hidden_bias)]
+SLOWER_BY_AT_MOST = "floor", "auto_recipe"
 
 
 def has_learned(parameters, test):
-    """Whether it reconstructs unseen digits clearly better than their mean does."""
+    """Whether it reconstructs unseen rows clearly better than their mean does."""
     weights, visible_bias, hidden_bias = parameters
     again = expit(expit(test @ weights + hidden_bias) @ weights.T + visible_bias)
     return ((again - test) ** 2).mean() < 0.8 * test.var(axis=0).mean()
 
 
+def timed(function, *arguments, **options):
+    start = perf_counter()
+    return function(*arguments, **options), perf_counter() - start
+
+
+def race(title, work, test, turns, **targets):
+    """Report each trainer in `targets` against ours. A target of None is only for information."""
+    seconds = {name: [] for name in ("rbm_nb", *targets)}
+    for name in seconds:  # imports and kernels are not timed
+        getattr(trainers, name)(replace(work, data=work.data[: 4 * work.batch_size], epochs=1))
+    for name in [*seconds] * turns:
+        parameters, took = timed(getattr(trainers, name), work)
+        assert name == "floor" or has_learned(parameters, test), name
+        seconds[name].append(took)
+    print(f"{title}: {1e6 * np.median(seconds['rbm_nb']) / work.updates:,.0f} µs an update")
+    for name, target in targets.items():
+        ratios = np.divide(seconds[name], seconds["rbm_nb"]) ** (-1 if name == "floor" else 1)
+        what = "ours / floor" if name == "floor" else f"{name} / ours"
+        ratio, most = np.median(ratios), name in SLOWER_BY_AT_MOST
+        met = target is None or (ratio <= target if most else ratio >= target)
+        figure = f"{ratio:.2f}, turns {ratios.min():.2f} to {ratios.max():.2f}"
+        yield report(what, figure, target and f"at {'most' if most else 'least'} {target}", met)
+
+
+def bundled(work, test, target):
+    """32 settings as one bundle, and one after another."""
+
+    def learned(rbm, rows):
+        return has_learned(trainers.parameters_of(rbm), rows)
+
+    grid = {"learning_rate": np.geomspace(1, 3, 8) * work.rate, "weight_decay": [0, 1e-5, 1e-4, 1e-3]}
+    options = dict(validation=test[:100], score=learned, seeds=1, n_jobs=1, progress=False)
+    turns = [
+        timed(sweep, work.plain(), grid, work.data, together=together, **options)
+        for together in (True, False)
+    ]
+    assert all(results.array().all() for results, _ in turns)
+    ratio, shape = turns[1][1] / turns[0][1], f"{work.data.shape[1]} × {work.n_hidden}"
+    return report(f"32 settings at {shape}, apart / together", f"{ratio:.2f}", target, ratio >= (target or 0))
+
+
+def on_cpu(train, test):
+    small, large = Work(train[:20_000], 10, 1, "cpu"), Work(train[:20_000], 100, 3, "cpu")
+    yield from race("batch 10", small, test, 5, scikit_learn=2.4, pytorch=1, floor=None)
+    yield from race("batch 100", large, test, 5, scikit_learn=1.8, pytorch=1, floor=None, auto_recipe=1.3)
+    few = datasets.small_digits()
+    yield bundled(Work(few.train[:2000].astype("f"), 10, 5, "cpu", 16, rate=0.05), few.test, None)
+    took = np.median([timed(RBM(epochs=1).fit, train[:100, 400:420])[1] for _ in range(21)])
+    yield report("a fit of 100 × 20 for one epoch", f"{1000 * took:.0f} ms", "50 ms", took < 0.05)
+
+
+def on_gpu(train, test):
+    usual = Work(train, 100, 50, "gpu")
+    peers = dict(rbms=15, pytorch_graph=1.5, floor=2)
+    yield from race("batch 10", Work(train, 10, 5, "gpu"), test, 1, **peers)
+    yield from race("batch 100", usual, test, 1, **peers, auto_recipe=1.3)
+    yield from race("25 Gibbs steps", replace(usual, gibbs_steps=25, epochs=8), test, 1, rbms=7, floor=1.4)
+    wide, wide_test = (np.tile(rows, 6)[:, :4096] for rows in (train[:10_240], test))
+    yield from race("4096 × 4096", Work(wide, 512, 500, "gpu", 4096, rate=0.005), wide_test, 1, floor=1.7)
+    yield bundled(replace(usual, epochs=20), test, 3)
+    rbm = replace(usual, epochs=10).estimator().fit(train)
+    _, took = timed(rbm._normalizer.estimate, rbm._model()[0], None, "ais", 14_500, 100, False)
+    yield report("AIS, 100 chains, 14,500 temperatures", f"{took:.2f} s", "1 s", took < 1)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
-    device = parser.parse_args().device
-    peer, target = (pytorch, 4) if device == "gpu" else (scikit_learn, 1.5)
+    races = on_gpu if parser.parse_args().device == "gpu" else on_cpu
     describe_machine()
-    digits, results = datasets.mnist(), []
-    for batch_size in (10, 100):
-        updates = 12_000 if device == "gpu" else {10: 2000, 100: 600}[batch_size]
-        data = digits.train[: updates * batch_size]
-        work, seconds = (data, batch_size, updates * batch_size // len(data), device), []
-        for trainer in (ours, peer):
-            trainer(data[:1000], batch_size, 1, device)  # imports and kernels are not timed
-        for trainer in (ours, peer) * (3 if device == "gpu" else TURNS):
-            start = perf_counter()
-            parameters = trainer(*work)
-            seconds.append(perf_counter() - start)
-            assert has_learned(parameters, digits.test[:1000]), trainer.__name__
-        us, them = np.reshape(seconds, (-1, 2)).T
-        ratios = them / us
-        figure = (
-            f"{np.median(ratios):.2f} × {peer.__name__}, turns {ratios.min():.2f} to "
-            f"{ratios.max():.2f}; {updates / np.median(us):,.0f} updates a second"
-        )
-        results.append(report(f"batch {batch_size}", figure, target, np.median(ratios) >= target))
-    return 0 if all(results) else 1
+    digits = datasets.mnist()
+    return 0 if all([*races(digits.train, digits.test[:1000])]) else 1
 
 
 if __name__ == "__main__":
