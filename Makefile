@@ -37,7 +37,9 @@ nb: $(VENV)/.dev
 	$(BIN)/python tools/notebooks.py refresh $(NB)
 
 benchmark: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet torch
 	$(BIN)/python tests/benchmarks/speed.py
+	$(BIN)/python tests/benchmarks/large_data.py
 	$(BIN)/python tests/benchmarks/watching.py
 	$(BIN)/python tests/benchmarks/likelihood.py
 	$(BIN)/python tests/benchmarks/self_tuning.py mnist

@@ -16,7 +16,7 @@ MODULES = {
     if match
 }
 BEYOND = ["annealing", "tempering", "centering", "deep_belief_nets", "deep_boltzmann_machines"]
-BEYOND += ["topics", "ratings", "sequences", "self_tuning", "diagnosis"]
+BEYOND += ["topics", "ratings", "sequences", "self_tuning", "diagnosis", "speed"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("nbs/manual/*.md"))]
 
 

@@ -1,5 +1,6 @@
 """The manual's examples run, and its table of settings is complete."""
 
+import pytest
 from course import ROOT
 
 from rbm_nb import RBM
@@ -24,3 +25,14 @@ def test_the_table_examples_run(examples):
 def test_the_tuning_example_runs(examples):
     rbm = examples("tuning")["rbm"]
     assert rbm.settings_["tune"].value and rbm.settings_["batch_size"].reason == "given"
+
+
+@pytest.mark.slow
+def test_the_sweep_example_runs(examples):
+    names = examples("sweeps")
+    assert names["results"].best == {"learning_rate": 0.3, "n_hidden": 10}
+    assert names["winner"].weights_.shape == (196, 10)
+
+
+def test_the_large_data_example_runs(examples):
+    assert examples("large_data")["features"].shape[1] == 8

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from rbm_nb.base.arrays import Device, to_numpy
 from rbm_nb.base._feed import _SparseRows
+from rbm_nb.base.arrays import Device, to_numpy
 from rbm_nb.base.run import DivergenceWarning, Run
 from rbm_nb.guide.mini_batches import Shuffled
 

@@ -12,13 +12,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from ..base._feed import blocks
 from sklearn.preprocessing import StandardScaler
 
 from ._frames import categories_in, contents, label_of
 from ._inputs import check_finite, extent, is_frame, some_rows
 from ._layout import Layout
 from ._ranges import all_spins
+from ..base._feed import blocks
 from ..base.arrays import Device, rows_that_fit
 from ..guide.contrastive_divergence import Binary
 from ..guide.gaussian_units import Gaussian, GaussianUnits, LearnedGaussian

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from ..base._feed import blocks
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
+from ..base._feed import blocks
 from ..base.arrays import Array, Device, device_of, namespace, rows_that_fit, to_numpy
 
 # %% ../../nbs/api/inputs.ipynb #2801bdd3

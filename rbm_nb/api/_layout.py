@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from ..base._feed import Converted
 
 from ._frames import contents, filled_frame, label_of, labels_in, new_frame
 from ._inputs import as_matrix, by_blocks, check_finite, has_gaps, is_frame
 from ._ranges import check_range
+from ..base._feed import Converted
 from ..base.arrays import Array, Device, device_of, namespace, to_numpy
 from ..guide.contrastive_divergence import Binary
 from ..guide.gaussian_units import GaussianUnits, _sigmas

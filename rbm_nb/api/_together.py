@@ -10,14 +10,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..beyond.speed import BundleLearner, bundle
-
 from ._assembly import _stages, new_run, stream
 from ._fitted import _seed
 from ._recipes import is_auto, undecayed
 from ._training import _values
 from .rbm import RBM
 from ..base.arrays import get_device
+from ..beyond.speed import BundleLearner, bundle
 from ..guide.contrastive_divergence import Binary, _fault
 from ..guide.initial_values import initial_model
 from ..guide.learning_rate import LinearDecay

@@ -11,14 +11,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ._together import check_together, fit_together, group_of
-from ..base.results import Results
-from ..base.sweeps import _checked, _name_of, _sweep
+import numpy as np
 from sklearn.base import clone
 
 from ._recipes import check_settings
+from ._together import check_together, fit_together, group_of
 from .rbm import RBM
 from ..base.arrays import get_device
+from ..base.results import Results
+from ..base.sweeps import _checked, _name_of, _sweep
 
 # %% ../../nbs/api/sweep.ipynb #ed09795c
 def _configured(estimator: Any, point: Mapping[str, Any]) -> Any:
@@ -98,6 +99,10 @@ def sweep(
     held_out = (
         validation if isinstance(validation, tuple) and len(validation) == 2 else [validation]
     )
+    if np.shape(held_out[0])[1:] != np.shape(X)[1:] and isinstance(estimator, RBM):
+        raise ValueError(
+            f"validation has shape {np.shape(held_out[0])}, and needs the columns of X."
+        )
     blank = _configured(estimator, first)
     work = partial(_train, blank, score, together, folder is not None)
     fixed = clone(blank).set_params(**dict.fromkeys([*grid, "random_state"]))

@@ -15,9 +15,9 @@ from time import perf_counter
 from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
-from ._feed import Feed
 
 from . import _gpu
+from ._feed import Feed
 from .arrays import Array, device_of, rows_that_fit
 
 # %% ../../nbs/base/run.ipynb #9879280d

@@ -21,10 +21,10 @@ from typing import Any
 
 import joblib
 import numpy as np
-from .results import Results
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from .results import Results
 from .run import DivergenceWarning
 
 _Row = dict[str, Any]
@@ -46,11 +46,11 @@ def _checked(grid: Mapping[str, Iterable[Any]], seeds: int | Iterable[int]) -> d
         "seed": range(seeds) if isinstance(seeds, int | np.integer) else seeds,
     }.items():
         listed = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
-        lists[name] = list(values) if listed else []
+        lists[name] = list(itertools.islice(values, _MOST_RUNS + 1)) if listed else []
         if not lists[name]:
             raise ValueError(f"{name} needs a list of at least one value to try, not {values!r}.")
-    if (count := math.prod(map(len, lists.values()))) > _MOST_RUNS:
-        raise ValueError(f"This grid has {count:,} runs, and a sweep makes at most {_MOST_RUNS:,}.")
+    if math.prod(map(len, lists.values())) > _MOST_RUNS:
+        raise ValueError(f"A sweep makes at most {_MOST_RUNS:,} runs. Use fewer values or seeds.")
     return lists
 
 # %% ../../nbs/base/sweeps.ipynb #6c080fd2
@@ -119,7 +119,10 @@ def _files(folder: Any, identity: Any, points: Sequence[_Row]) -> list[Path | No
         return [None] * len(points)
     (folder := Path(folder).expanduser().resolve()).mkdir(parents=True, exist_ok=True)
     common = joblib.hash(identity, coerce_mmap=True)
-    names = (joblib.hash([common, *map(joblib.hash, sorted(point.items()))]) for point in points)
+    plain = (
+        {k: v.item() if isinstance(v, np.generic) else v for k, v in p.items()} for p in points
+    )
+    names = (joblib.hash([common, *map(joblib.hash, sorted(point.items()))]) for point in plain)
     return [folder / f"{name}.json" for name in names]
 
 

@@ -13,8 +13,8 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from ..base._feed import blocks
 
+from ..base._feed import blocks
 from ..base.arrays import Array, Device, Random, rows_that_fit, to_numpy
 from ..base.run import Run
 from .annealing import Annealer, _climb, ais, ladder

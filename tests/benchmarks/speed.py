@@ -59,7 +59,10 @@ def bundled(work, test, target):
     def learned(rbm, rows):
         return has_learned(trainers.parameters_of(rbm), rows)
 
-    grid = {"learning_rate": np.geomspace(1, 3, 8) * work.rate, "weight_decay": [0, 1e-5, 1e-4, 1e-3]}
+    grid = {
+        "learning_rate": np.geomspace(1, 3, 8) * work.rate,
+        "weight_decay": [0, 1e-5, 1e-4, 1e-3],
+    }
     options = dict(validation=test[:100], score=learned, seeds=1, n_jobs=1, progress=False)
     turns = [
         timed(sweep, work.plain(), grid, work.data, together=together, **options)
@@ -67,13 +70,17 @@ def bundled(work, test, target):
     ]
     assert all(results.array().all() for results, _ in turns)
     ratio, shape = turns[1][1] / turns[0][1], f"{work.data.shape[1]} × {work.n_hidden}"
-    return report(f"32 settings at {shape}, apart / together", f"{ratio:.2f}", target, ratio >= (target or 0))
+    return report(
+        f"32 settings at {shape}, apart / together", f"{ratio:.2f}", target, ratio >= (target or 0)
+    )
 
 
 def on_cpu(train, test):
     small, large = Work(train[:20_000], 10, 1, "cpu"), Work(train[:20_000], 100, 3, "cpu")
     yield from race("batch 10", small, test, 5, scikit_learn=2.4, pytorch=1, floor=None)
-    yield from race("batch 100", large, test, 5, scikit_learn=1.8, pytorch=1, floor=None, auto_recipe=1.3)
+    yield from race(
+        "batch 100", large, test, 5, scikit_learn=1.8, pytorch=1, floor=None, auto_recipe=1.3
+    )
     few = datasets.small_digits()
     yield bundled(Work(few.train[:2000].astype("f"), 10, 5, "cpu", 16, rate=0.05), few.test, None)
     took = np.median([timed(RBM(epochs=1).fit, train[:100, 400:420])[1] for _ in range(21)])
@@ -85,9 +92,13 @@ def on_gpu(train, test):
     peers = dict(rbms=15, pytorch_graph=1.5, floor=2)
     yield from race("batch 10", Work(train, 10, 5, "gpu"), test, 1, **peers)
     yield from race("batch 100", usual, test, 1, **peers, auto_recipe=1.3)
-    yield from race("25 Gibbs steps", replace(usual, gibbs_steps=25, epochs=8), test, 1, rbms=7, floor=1.4)
+    yield from race(
+        "25 Gibbs steps", replace(usual, gibbs_steps=25, epochs=8), test, 1, rbms=7, floor=1.4
+    )
     wide, wide_test = (np.tile(rows, 6)[:, :4096] for rows in (train[:10_240], test))
-    yield from race("4096 × 4096", Work(wide, 512, 500, "gpu", 4096, rate=0.005), wide_test, 1, floor=1.7)
+    yield from race(
+        "4096 × 4096", Work(wide, 512, 500, "gpu", 4096, rate=0.005), wide_test, 1, floor=1.7
+    )
     yield bundled(replace(usual, epochs=20), test, 3)
     rbm = replace(usual, epochs=10).estimator().fit(train)
     _, took = timed(rbm._normalizer.estimate, rbm._model()[0], None, "ais", 14_500, 100, False)

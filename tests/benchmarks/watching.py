@@ -49,7 +49,7 @@ def main():
     results = []
     for hidden, epochs in [(100, 10), (500, 4)]:
         share, rate = measure(hidden, epochs)
-        results.append(report(f"784 × {hidden}, drawing", f"{share:.1%}", "15%", share <= 0.15))
+        results.append(report(f"784 × {hidden}, drawing", f"{share:.1%}", "10%", share <= 0.1))
         results.append(report(f"784 × {hidden}, frames a second", f"{rate:.1f}", 2, rate >= 2))
     return 0 if all(results) else 1
 
