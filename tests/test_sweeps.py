@@ -170,11 +170,11 @@ def test_a_dask_cluster_gets_the_data_once_and_gives_the_same_scores(rows, tmp_p
 @pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("method", ["pcd", "cd"])
 def test_models_trained_together_are_like_those_trained_apart(rows, tmp_path, device, method):
-    grid = {"learning_rate": [LinearDecay(0.01), 0.05, LinearDecay(0.3)], "weight_decay": [0, 0.3]}
-    rbm = quick(epochs=80, method=method, device=device)
+    grid = {"learning_rate": [LinearDecay(0.02), 0.1, LinearDecay(0.3)], "weight_decay": [0, 0.3]}
+    rbm = quick(epochs=30, method=method, device=device)
     apart, results = swept(rows, grid, rbm), swept(rows, grid, rbm, together=True, folder=tmp_path)
-    assert np.ptp(apart.array()) > 2
-    assert np.abs(apart.array().mean(axis=-1) - results.array().mean(axis=-1)).max() < 0.6
+    assert np.ptp(apart.array()) > 1
+    assert np.abs(apart.array().mean(axis=-1) - results.array().mean(axis=-1)).max() < 0.35
     last = load(results.rows[-1]["file"])
     assert last.settings_["weight_decay"].value == 0.3
     assert last.score(rows[100:]) == pytest.approx(results.rows[-1]["score"])

@@ -66,17 +66,17 @@ def fit_together(rbms: Sequence[RBM], X: Any, y: Any) -> list[str | None]:
         raise ValueError("together=True needs binary columns. Leave it False for this data.")
     fitted = {name: value for name, value in vars(first).items() if name not in first.get_params()}
     for rbm in rbms:  # the data is read and checked only once
-        vars(rbm).update(fitted)
+        rbm.__dict__.update(fitted)
         rbm._forget(_seed(rbm.random_state), base)
         rbm._settle(X, False)
         own = _values(rbm.settings_)
         start = {"scale": own["initial_scale"], "hidden_bias": own["initial_hidden_bias"]}
         seed = stream(rbm._seed, "weights")
         starts.append(initial_model(X, own["n_hidden"], visible_bias=base, seed=seed, **start))
-    values = _values(first.settings_) | {"weight_decay": 0}
+    values: dict[str, Any] = {**_values(first.settings_), "weight_decay": 0}
     values["learning_rate"] = _shape_of(values["learning_rate"])
     learner = BundleLearner(
-        bundle(starts).to(get_device(first.device)),
+        bundle([model.to(get_device(first.device)) for model in starts]),
         replace(values["method"]),
         [undecayed(rbm.settings_["learning_rate"].value) for rbm in rbms],
         [rbm.settings_["weight_decay"].value for rbm in rbms],

@@ -136,7 +136,7 @@ class Feed:
         self._filled_to = 0
 
     def prepare(self, position: int) -> None:
-        """Do what cannot be recorded for the batch at `position`: refill the window if it is spent."""
+        """Refill the window if the batch at `position` needs it. This cannot be recorded."""
         if self._resident is None and position >= self._filled_to:
             numbers = to_numpy(self._order[position : position + len(self._window)])
             self._window[: len(numbers)] = self.rows(numbers)

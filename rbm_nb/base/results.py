@@ -62,7 +62,7 @@ class Results:
         if np.isnan(means).all():
             raise ValueError('No settings gave a score on every seed. See "status" and "note".')
         places = np.unravel_index(np.nanargmax(means), means.shape)
-        return {name: self.grid[name][at] for name, at in zip(self.grid, places, strict=False)}
+        return {name: self.grid[name][int(at)] for name, at in zip(self.grid, places, strict=False)}
 
     def _sound(self) -> NDArray[np.float64]:
         return np.where(self.array("status") == "ok", self.array(), np.nan)

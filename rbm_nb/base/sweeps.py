@@ -95,6 +95,8 @@ def _attempt(
     if any(note.startswith("Interrupted.") for note in notes):  # `fit` caught it, and stopped early
         raise KeyboardInterrupt
     diverged = any(warning.category is DivergenceWarning for warning in caught)
+    if diverged:  # which is the real cause, if the model then could not be scored
+        found = [{} if isinstance(each, dict) and "status" in each else each for each in found]
     usual: _Row = {"score": math.nan, "status": "diverged" if diverged else "ok"}
     usual |= {"seconds": (perf_counter() - start) / len(job), "note": " ".join(notes)}
     rows = (
