@@ -137,6 +137,7 @@ def _hidden_signs(model: Model, rows: Array) -> dict[str, float]:
 
 # %% ../../nbs/beyond/diagnosis.ipynb #a9227b63
 _SLOTS = 5
+_MOST_KEPT_WEIGHTS = 2**22  # beyond this, copies cost much memory and take too long to score
 _SAMPLED_WEIGHTS = 2000
 
 
@@ -183,12 +184,13 @@ class _Watcher(Stage):
                     self._rows[name], baselines[at] = put(rows), _baseline(columns, visible, rows)
         self._about = {"data_columns": put(columns, float), "data_baselines": put(baselines, float)}
         size = sum(array.size for array in model.parameters.values())
+        slots = _SLOTS if model.weights.size <= _MOST_KEPT_WEIGHTS else 0
         learner.memory.update(
             {name: array.copy() for name, array in self._about.items()},
             first_weights=_some_weights(model).copy(),
-            earlier_models=learner.device.xp.zeros((_SLOTS, size), np.float16),
+            earlier_models=learner.device.xp.zeros((slots, size), np.float16),
             # Each one's update and epoch, its two free energies, and their rows' baselines.
-            earlier_notes=learner.device.xp.zeros((_SLOTS, 6)),
+            earlier_notes=learner.device.xp.zeros((slots, 6)),
         )
 
     def _read(self, run: Run) -> dict[str, float]:
@@ -231,7 +233,7 @@ class Recorder(_Watcher):
         for name, array in self._about.items():  # a restored run brings those of its earlier rows
             memory[name][...] = array
         number, between = divmod(run.steps, run.record_every)
-        if between or number.bit_count() != 1:
+        if between or number.bit_count() != 1 or not len(memory["earlier_notes"]):
             return
         slot = number.bit_length() % _SLOTS
         flat = xp.concatenate([array.ravel() for array in model.parameters.values()])
