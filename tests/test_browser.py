@@ -107,10 +107,10 @@ def test_buttons_sliders_and_an_edit_to_an_exported_cell(open_notebook):
         return float(notebook.kernel("float(np.diff(lab.run.history['log-likelihood']).sum())"))
 
     assert gain_after_reset() > 0
-    notebook.edit_and_run("parameter += moves[name]", "parameter -= moves[name]")
+    notebook.edit_and_run("[moves[name] for", "[-moves[name] for")
     assert gain_after_reset() < 0
 
-    notebook.edit_and_run("parameter -= moves[name]", "raise KeyError('<b>oops</b>')")
+    notebook.edit_and_run("[-moves[name] for", "[moves['<b>oops</b>'] for")
     notebook.press("Reset")
     notebook.press("Play")
     notebook.lab.get_by_text("KeyError: '<b>oops</b>'").wait_for()
