@@ -23,6 +23,7 @@ from rbm_nb.base.arrays import (
     Random,
     add_each,
     affine,
+    aligned,
     device_of,
     logistic,
     logsumexp,
@@ -108,7 +109,7 @@ class Model:
 
     def to(self, device: Device) -> "Model":
         """A float32 copy on `device`."""
-        return self.with_parameters({k: device.put(p).copy() for k, p in self.parameters.items()})
+        return self.with_parameters({k: aligned(device.put(p)) for k, p in self.parameters.items()})
 
 # %% ../../nbs/guide/02_contrastive_divergence.ipynb #6f593e48
 def energy(model: Model, visible: Array, hidden: Array) -> Array:
@@ -328,7 +329,7 @@ class Learner:
         self.random, self.dials = Random(seed, self.device), Dials(self.device)
         self.dials["learning_rate"] = learning_rate
         zeros = self.device.xp.zeros
-        self._scratch = {name: zeros(p.shape, p.dtype) for name, p in model.parameters.items()}
+        self._scratch = {k: aligned(zeros(p.shape, p.dtype)) for k, p in model.parameters.items()}
         self.moves = self._scratch  # unless a stage keeps its own
         self.memory: dict[str, Array] = {}
         for stage in self.stages:
