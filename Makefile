@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: lab test test-slow test-browser notebooks check nb benchmark
+.PHONY: lab test test-slow test-browser notebooks check nb claims benchmark
 
 # Open the course map in JupyterLab. ARGS go to JupyterLab.
 lab: $(VENV)/.course
@@ -35,6 +35,10 @@ check: $(VENV)/.dev
 # After an edit: format, export, execute and clean. make nb NB=nbs/guide/01_introduction.ipynb
 nb: $(VENV)/.dev
 	$(BIN)/python tools/notebooks.py refresh $(NB)
+
+# Rebuild the verdicts on the guide's claims. It can be resumed. make claims SECTIONS="7 9"
+claims: $(VENV)/.dev
+	$(BIN)/python tools/claims.py measure $(SECTIONS)
 
 benchmark: $(VENV)/.dev
 	$(BIN)/python -m pip install --quiet torch

@@ -33,7 +33,7 @@ setup(
     package_dir={f"{package}.course": settings["nbs_path"]},
     package_data={
         package: ["py.typed", "data/*.npz"],
-        f"{package}.course": ["**/*.ipynb", "**/*.md", "**/*.png"],
+        f"{package}.course": ["**/*.ipynb", "**/*.md", "**/*.png", "claims/*.csv", "claims/results/*"],
     },
     include_package_data=False,
 )

@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 from course import CHAPTERS, NOTEBOOKS, ROOT, cells, sources
 
-LAYERS = {"base": 0, "foundations": 1, "guide": 1, "beyond": 2, "api": 3}
+LAYERS = {"base": 0, "foundations": 1, "guide": 1, "beyond": 2, "api": 3, "claims": 3}
 MODULES = {
     match[1]: path
     for path in NOTEBOOKS

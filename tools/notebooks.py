@@ -68,7 +68,7 @@ def execute(path: Path, save: bool) -> bool:
     notebook = nbformat.read(path, as_version=4)
     client = NotebookClient(
         notebook,
-        timeout=600,
+        timeout=3600 if os.environ["RBM_NB_CLAIMS"] == "measure" else 600,
         extra_arguments=["--IPKernelApp.log_level=ERROR"],
         store_widget_state=False,
         record_timing=False,
@@ -91,13 +91,14 @@ def execute(path: Path, save: bool) -> bool:
     return True
 
 
-def execute_all(paths: list[Path], save: bool) -> None:
+def execute_all(paths: list[Path], save: bool, claims: str = "tiny") -> None:
     """Execute notebooks two at a time, one core each, and exit with an error if any fails."""
     os.environ.update(
         OMP_NUM_THREADS="1",
         OPENBLAS_NUM_THREADS="1",
         PYTHONPATH=str(ROOT),
         RBM_NB_STATIC="1",  # a lab plays its preview and leaves a picture
+        RBM_NB_CLAIMS=claims,  # see nbs/claims/hearing.ipynb
     )
     with ProcessPoolExecutor(2) as pool:
         finished = list(pool.map(partial(execute, save=save), paths))

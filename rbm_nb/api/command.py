@@ -26,7 +26,8 @@ def _copy_course(target: Path) -> tuple[int, int]:
     source = package / "course" if (package / "course").is_dir() else package.parent / "nbs"
     copied = kept = 0
     for path in sorted(source.rglob("*")):
-        if path.suffix not in (".ipynb", ".md", ".png") or ".ipynb_checkpoints" in path.parts:
+        hidden = any(part.startswith(".") for part in path.relative_to(source).parts)
+        if hidden or path.suffix not in (".ipynb", ".md", ".png", ".csv", ".json"):
             continue
         copy = target / path.relative_to(source)
         if os.path.lexists(copy):
