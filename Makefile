@@ -51,6 +51,7 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python tests/benchmarks/diagnosis.py
 	$(BIN)/python tests/benchmarks/annealing.py
 	$(BIN)/python tests/benchmarks/ranking.py
+	for part in large small centering; do $(BIN)/python tests/benchmarks/published.py $$part; done
 	$(BIN)/python tests/benchmarks/imputation.py
 	$(BIN)/python tests/benchmarks/classifier.py
 	$(BIN)/python tests/benchmarks/deep_belief_nets.py

@@ -32,7 +32,9 @@ def test_the_course_is_copied_out_and_never_over_an_edit(installed, tmp_path):
     subprocess.run(command, env=environment, cwd=tmp_path, check=True)
     course = tmp_path / "rbm-course"
     copied = {path.relative_to(course) for path in course.rglob("*.*")}
-    assert copied >= {p.relative_to(ROOT / "nbs") for p in [*NOTEBOOKS, *ROOT.glob("nbs/manual/*")]}
+    stored = [*ROOT.glob("nbs/claims/results/*"), ROOT / "nbs/claims/verdicts.csv"]
+    wanted = [*NOTEBOOKS, *ROOT.glob("nbs/manual/*"), *stored]
+    assert copied >= {path.relative_to(ROOT / "nbs") for path in wanted}
 
     (course / "index.ipynb").write_text("my notes")
     (course / "guide/01_introduction.ipynb").unlink()

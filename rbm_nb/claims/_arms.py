@@ -221,7 +221,10 @@ def _scored(arm: Arm, seed: int) -> float:
 def _tuned_rate(arm: Arm) -> float:
     first = 0.2 if arm.momentum is None and arm.data.rows[:100].min() >= 0 else 0.025
     scores = climb(lambda rate: arm.but(rate=rate).score(0), first)
-    return max(scores, key=scores.__getitem__)
+    best, *second = sorted(scores, key=scores.__getitem__, reverse=True)[:2]
+    # One seed can survive a rate that ruins most, so two more choose among the leaders.
+    leaders = sorted({best, best / 2, *second})
+    return max(leaders, key=lambda rate: sum(arm.but(rate=rate).score(s) for s in (0, 100, 200)))
 
 
 def compare(seed: int, arms: dict[str, Arm]) -> dict[str, float]:

@@ -44,8 +44,8 @@ class Data:
         return _HELD + np.random.default_rng(seed).permutation(len(self.rows) - _HELD)[:cases]
 
     def held(self, seed: int) -> slice:
-        """The validation rows for seed 0, and the test rows for any other."""
-        return slice(_VALIDATION, _HELD) if seed else slice(_VALIDATION)
+        """The validation rows for a tuning seed, and the test rows for any other."""
+        return slice(_VALIDATION, _HELD) if seed % 100 else slice(_VALIDATION)
 
     def held_out(self, seed: int) -> Array:
         """Those rows themselves, (cases, columns)."""

@@ -103,9 +103,11 @@ def accuracy(arm: Arm, model: Model, seed: int) -> float:
 
 # %% ../../nbs/claims/measures.ipynb #ace74577
 def mixing(arm: Arm, model: Model, seed: int) -> float:
-    """Chapter 5's mixing time from 300 held-out rows, in Gibbs steps, and at most 1,000."""
-    most = scaled(1000)
-    return min(mixing_time(model, arm.data.held_out(seed)[:300], Random(seed), most), most)
+    """The hidden layer's mixing time from 300 held-out rows, in Gibbs steps, and at most 1,000."""
+    most, random = scaled(1000), Random(seed)
+    # In the visible layer, a small model's pixel noise would hide the slow part.
+    start = random.bernoulli(features(model, arm.data.held_out(seed)[:300]))
+    return min(mixing_time(model.flipped(), start, random, most), most)
 
 
 def activities(arm: Arm, model: Model, seed: int) -> Array:

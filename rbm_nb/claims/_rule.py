@@ -24,7 +24,8 @@ class Prediction:
     """The measurement `first`, compared with any `second`, lies between `low` and `high`.
 
     `kind` is "difference" (in `unit`), "ratio" (averaged as a logarithm) or "every" (each seed's
-    value must lie there, and not just their mean).
+    value must lie there, and not just their mean). Where the range only leaves out effects that are
+    too small to matter, `null` is what no effect at all would give.
     """
 
     first: str
@@ -33,6 +34,7 @@ class Prediction:
     high: float
     unit: str = ""
     kind: str = "difference"
+    null: float | None = None
 
     @property
     def name(self) -> str:
@@ -58,9 +60,9 @@ class Prediction:
         return f"{self.name} is {'always ' * (self.kind == 'every')}{place} {self.unit}".strip()
 
 # %% ../../nbs/claims/rule.ipynb #410e2b50
-def more(first: str, second: str, by: float = 0.05, unit: str = "nats") -> Prediction:
+def more(first: str, second: str, by: float = 0.2, unit: str = "nats") -> Prediction:
     """`first` exceeds `second` by more than `by`."""
-    return Prediction(first, second, by, math.inf, unit)
+    return Prediction(first, second, by, math.inf, unit, null=0 if by > 0 else None)
 
 
 def close(first: str, second: str, within: float = 0.5, unit: str = "nats") -> Prediction:
@@ -70,7 +72,8 @@ def close(first: str, second: str, within: float = 0.5, unit: str = "nats") -> P
 
 def times(first: str, second: str | None, low: float = 0, high: float = math.inf) -> Prediction:
     """`first` over `second` is between `low` and `high`. With no `second`, `first` is the ratio."""
-    return Prediction(first, second, low, high, kind="ratio")
+    margin = second is not None and (high < 1 or (low > 1 and high == math.inf))
+    return Prediction(first, second, low, high, kind="ratio", null=1 if margin else None)
 
 
 def lies(name: str, low: float = -math.inf, high: float = math.inf, unit: str = "") -> Prediction:
@@ -83,7 +86,7 @@ def exact(name: str, tolerance: float = 1e-6) -> Prediction:
     return Prediction(name, None, -math.inf, tolerance, kind="every")
 
 # %% ../../nbs/claims/rule.ipynb #195cfcc7
-LOOKS = 6, 12, 24
+LOOKS = 6, 12, 24, 48
 _LEVEL = 0.99
 
 
@@ -102,7 +105,9 @@ class Outcome:
     def state(self) -> str:
         """Either "true", "false" or "open"."""
         wanted = self.prediction
-        if wanted.low < self.low and self.high < wanted.high:
+        inside = wanted.low < self.low and self.high < wanted.high
+        no_tie = wanted.null is not None and not self.low <= wanted.null <= self.high
+        if inside or (no_tie and wanted.low < self.mean < wanted.high):
             return "true"
         outside = self.high <= wanted.low or self.low >= wanted.high
         return "false" if outside or wanted.kind == "every" else "open"
@@ -111,7 +116,9 @@ class Outcome:
     def seeds_needed(self) -> float:
         """About how many seeds would close an open outcome, if its mean stayed where it is."""
         wanted = self.prediction
-        values = np.array([self.mean, self.high, wanted.low, wanted.high])
+        ahead = wanted.null is not None and wanted.low < self.mean < wanted.high
+        limits = [wanted.null] if ahead else [wanted.low, wanted.high]
+        values = np.array([self.mean, self.high, *limits])
         with np.errstate(divide="ignore"):
             mean, high, *edges = np.log(values) if wanted.kind == "ratio" else values
             return float(self.seeds * ((high - mean) / abs(mean - np.array(edges)).min()) ** 2)
