@@ -101,11 +101,19 @@ def summit(scores: dict[float, float]) -> float:
     return float(values[at] * (values[at + 1] / values[at]) ** shift)
 
 
-def largest(is_stable: Callable[[float], bool], low: float = 1e-4, high: float = 1e3) -> float:
-    """The largest value that `is_stable`, to within about 13%, by bisecting its logarithm."""
-    for _ in range(1 if is_tiny() else 7):
+def largest(works: Callable[[float], bool], high: float = 64.0) -> float:
+    """The largest value below `high` that `works`, to within 9%. Small ones need not work."""
+    if is_tiny():
+        works(high / 1024)
+        return high / 1024
+    low = high / 4
+    while not works(low):
+        if low < 1e-5:
+            raise ValueError("No value works, however small.")
+        low, high = low / 4, low
+    for _ in range(4):
         middle = math.sqrt(low * high)
-        low, high = (middle, high) if is_stable(middle) else (low, middle)
+        low, high = (middle, high) if works(middle) else (low, middle)
     return low
 
 # %% ../../nbs/claims/arms.ipynb #1810fab1
@@ -198,9 +206,9 @@ class Arm(_Settings):
         return summit(climb(lambda rate: self.but(rate=rate).score(seed), _tuned_rate(self)))
 
     def survives(self, seed: int) -> bool:
-        """Whether reconstruction error ends at most 10% above where it began."""
+        """Whether reconstruction error ends 5% below its start. A silenced model's does not."""
         first, last = self.path(seed, [0, self.updates])
-        return error(self, last, seed) < min(1.1 * error(self, first, seed), 1e6)
+        return error(self, last, seed) < 0.95 * error(self, first, seed)
 
     def stable_rate(self, seed: int) -> float:
         """The largest constant rate at which 500 updates are survived."""

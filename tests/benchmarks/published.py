@@ -15,16 +15,15 @@ from threadpoolctl import threadpool_limits
 from rbm_nb import RBM, datasets
 from rbm_nb.base.run import Run
 from rbm_nb.beyond.centering import Centering
-from rbm_nb.beyond.tempering import ParallelTempering
 from rbm_nb.guide.contrastive_divergence import ContrastiveDivergence, Learner, exact_log_likelihood
 from rbm_nb.guide.initial_values import initial_model
 from rbm_nb.guide.varieties_of_cd import PersistentCD
 
 
 def trained(n_hidden, method, steps):
-    """Ten epochs of the default recipe, untuned, with only the method changed."""
+    """Five epochs of the default recipe, untuned, with only the method changed."""
     start = perf_counter()
-    rbm = RBM(n_hidden, method=method, gibbs_steps=steps, epochs=10, random_state=0, device="cpu")
+    rbm = RBM(n_hidden, method=method, gibbs_steps=steps, epochs=5, random_state=0, device="cpu")
     rbm.fit(datasets.mnist().train)
     print(f"{method}-{steps}, {n_hidden} hidden, {perf_counter() - start:.0f} s:", end=" ")
     return rbm
@@ -54,7 +53,6 @@ def centering():
     methods = {
         "CD-1, rate 0.1": (ContrastiveDivergence, 0.1),
         "PCD-1, rate 0.05": (lambda: PersistentCD(1, 16), 0.05),
-        "tempering, rate 0.1": (lambda: ParallelTempering(1, 16, 10), 0.1),
     }
     for name, (make, rate) in methods.items():
         for centered in True, False:
