@@ -33,7 +33,7 @@ setup(
     package_dir={f"{package}.course": settings["nbs_path"]},
     package_data={
         package: ["py.typed", "data/*.npz"],
-        f"{package}.course": ["**/*.ipynb", "**/*.md", "**/*.png", "claims/*.csv", "claims/results/*"],
+        f"{package}.course": [f"**/*.{kind}" for kind in ("ipynb", "md", "png", "csv", "json")],
     },
     include_package_data=False,
 )

@@ -47,7 +47,8 @@ def _draw(axes: Any, outcomes: Sequence[Outcome], samples: Mapping[str, Samples]
     left, right = axes.get_xlim()
     axes.axvspan(max(wanted.low, left), min(wanted.high, right), color=COLORS[2], alpha=0.13, lw=0)
     if logarithmic:
-        ticks = sorted({float(f"{x:.3g}") for x in np.geomspace(left, right, 9)[1::3]})
+        digits = 1 + (right < 8 * left) + (right < 1.4 * left)
+        ticks = sorted({float(f"{x:.{digits}g}") for x in np.geomspace(left, right, 9)[1::3]})
         axes.set_xticks(ticks, [f"{x:.3g}" for x in ticks])
         axes.minorticks_off()
     else:
