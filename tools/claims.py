@@ -7,7 +7,6 @@ An interrupted `measure` goes on from its last finished claim when it is called 
 """
 
 import argparse
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -60,7 +59,8 @@ def measure(sections: list[int]) -> None:
         publish()
     for section in sections or known:
         for path in CLAIMS.glob(f".progress/{section}[a-z].json"):
-            os.remove(path)
+            path.unlink()
+    execute_all([CLAIMS / "scorecard.ipynb"], save=True)  # its chart counts the verdicts
 
 
 def main() -> None:
