@@ -161,3 +161,10 @@ def test_every_lab_advances_and_answers_a_control(open_notebook, path):
     notebook.page.wait_for_timeout(4000 if os.environ.get("RBM_NB_SCREENSHOTS") else 500)
     assert "Error" not in notebook.lab.locator(".rbm-status").inner_text()
     photograph(notebook, path.stem)
+
+
+def test_a_link_on_the_scorecard_leads_to_its_claim(open_notebook):
+    page = open_notebook("claims/scorecard.ipynb").page
+    page.get_by_role("link", name="7f", exact=True).first.click()
+    heading = page.get_by_role("heading", name="Claim 7f")
+    pytest.importorskip("playwright.sync_api").expect(heading).to_be_in_viewport(timeout=30_000)

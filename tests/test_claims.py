@@ -167,5 +167,5 @@ def test_the_chapters_and_the_scorecard_quote_the_table():
         own = [row for row in rows if row["notebook"] == name]
         (text,) = sources(ROOT / "nbs/guide" / name, "verdicts")
         assert text.endswith(_records.as_markdown(own, "../claims/"))
-        anchors = re.findall(r'id="claim-(\w+)"', "".join(sources(CLAIMS / name, "markdown")))
+        anchors = re.findall(r"## Claim (\w+)", "".join(sources(CLAIMS / name, "markdown")))
         assert anchors == [row["id"] for row in own]

@@ -161,6 +161,6 @@ def as_markdown(rows: Iterable[Mapping[str, str]], to_claims: str = "", full: bo
         note = row["evidence"]
         if not full:
             note = "".join(re.findall(r"^Depends on the \w+", note)).removeprefix("Depends")
-        link = f"[{row['id']}]({to_claims}{row['notebook']}#claim-{row['id']})"
+        link = f"[{row['id']}]({to_claims}{row['notebook']}#Claim-{row['id']})"
         lines.append(f"| {link} | {row['claim']} | **{row['verdict']}**{'. ' * full}{note} |")
     return "\n".join(lines)
