@@ -10,6 +10,7 @@ from .api.conditional import ConditionalRBM
 from .api.dbm import DBM
 from .api.dbn import DBN
 from .api.fine_tuned import DBNAutoencoder, DBNClassifier
+from .api.imputer import RBMImputer
 from .api.ratings_rbm import RatingsRBM
 from .api.rbm import RBM, load
 from .api.replicated_softmax import ReplicatedSoftmax
@@ -24,6 +25,7 @@ __all__ = [
     "DBNAutoencoder",
     "DBNClassifier",
     "RBMClassifier",
+    "RBMImputer",
     "RatingsRBM",
     "ReplicatedSoftmax",
     "datasets",

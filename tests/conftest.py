@@ -3,10 +3,10 @@
 import os
 import re
 
-import numpy as np
 import pytest
 from course import ROOT
 from hypothesis import settings
+from models import MODELS, ROWS
 
 from rbm_nb.base.arrays import get_device
 
@@ -30,11 +30,7 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def rows():
     """130 noisy copies of three patterns, 12 wide. Read-only, so nothing may change them."""
-    rng = np.random.default_rng(0)
-    patterns = rng.random((3, 12)) < 0.4
-    data = (patterns[np.arange(130) % 3] ^ (rng.random((130, 12)) < 0.05)).astype(np.float32)
-    data.flags.writeable = False
-    return data
+    return ROWS
 
 
 @pytest.fixture
@@ -49,8 +45,14 @@ def examples(tmp_path, monkeypatch):
         page, names = (ROOT / f"nbs/manual/{name}.md").read_text("utf-8"), {}
         arguments = [argument for kind in describes for argument in kind().get_params()]
         assert [argument for argument in arguments if f"`{argument}`" not in page] == []
-        for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-            exec(example, names)
+        for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+            exec(code, names)
         return names
 
     return run
+
+
+@pytest.fixture(params=MODELS, ids=lambda example: example.name)
+def example(request):
+    """Each public model in turn."""
+    return request.param

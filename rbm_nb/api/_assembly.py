@@ -17,7 +17,7 @@ import numpy as np
 from ._diagnosis import Commentary
 from ._held_out import held_out_score
 from ._inputs import has_gaps, some_rows
-from ._recipes import SCHEDULED
+from ._recipes import SCHEDULED, UNOFFERED
 from ..base.arrays import Device, device_of
 from ..base.run import Run
 from ..beyond.centering import Centering
@@ -86,6 +86,7 @@ def new_run(
 
 def _stages(values: Mapping[str, Any]) -> list[Stage]:
     """A stage for each setting that is on. A scheduled dial is set before the first update."""
+    values = {**UNOFFERED, **values}
     stages: list[Stage] = [Centering()] if values["centering"] else []
     if values["weight_decay"]:
         stages.append(L2Decay())

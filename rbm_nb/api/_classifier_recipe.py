@@ -16,7 +16,7 @@ import numpy as np
 from ._assembly import _stages, new_run, stream
 from ._estimator import Chooser
 from ._inputs import spaced_rows
-from ._recipes import check_settings, is_auto
+from ._recipes import check_held_out, check_settings, is_auto
 from ._unit_recipes import _centered_sample, rate_factor
 from ..base.arrays import Array, device_of
 from ..base.run import Run
@@ -36,11 +36,6 @@ from ..guide.rectified_units import Rectified
 from ..guide.unit_types import blocks_of
 
 # %% ../../nbs/api/classifier_recipe.ipynb #48f63042
-_FIXED = {
-    **dict.fromkeys(["recipe", "method", "gibbs_steps", "n_chains", "sparsity_cost"], "auto"),
-    **dict.fromkeys(["sparsity_target", "max_norm"]),
-    **{"hidden": "binary", "missing": "error", "l1_decay": 0, "centering": True},
-}
 _WEIGHT = Setting(
     "generative_weight", "How much do the inputs count?", 16, "0.001 to 0.1", *_POSITIVE
 )
@@ -48,7 +43,7 @@ _WEIGHT = Setting(
 
 def check_classifier(given: Mapping[str, Any], unlabeled: bool, validated: bool) -> None:
     """Raise a ValueError for the first setting that is not allowed, or that could do nothing."""
-    check_settings({**_FIXED, **given})
+    check_settings(given)
     objective = given["objective"]
     if objective not in ("hybrid", "discriminative", "generative"):
         raise ValueError(
@@ -60,8 +55,7 @@ def check_classifier(given: Mapping[str, Any], unlabeled: bool, validated: bool)
             raise ValueError('generative_weight does nothing unless objective="hybrid".')
     if unlabeled and objective == "discriminative":
         raise ValueError('Discriminative training learns only from labels. Use objective="hybrid".')
-    if given["early_stopping"] and not (is_auto(given["early_stopping"]) or validated):
-        raise ValueError("early_stopping=True needs held-out cases. Pass `validation=(X, y)`.")
+    check_held_out(given, validated)
 
 # %% ../../nbs/api/classifier_recipe.ipynb #7fa93fe5
 def _rate(data: Any, visible: Any, values: Mapping[str, Any]) -> tuple[LinearDecay, str]:
@@ -171,7 +165,7 @@ def assemble_classifier(
         stopping.append(EarlyStopping(score, 2 * record_every, 20))
     stages = [
         *([] if data is labeled else [DrawnLabels()]),
-        *_stages({**_FIXED, **values}),
+        *_stages({**values, "centering": True}),
         *stopping,
     ]
     run = new_run(

@@ -9,13 +9,14 @@ __all__ = ['unit_called', 'choose_layout']
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
 from ._frames import categories_in, contents, label_of
-from ._inputs import check_finite, extent, is_frame, some_rows
+from ._inputs import check_finite, extent, has_gaps, is_frame, some_rows
 from ._layout import Layout
 from ._ranges import all_spins
 from ..base._feed import blocks
@@ -67,9 +68,25 @@ def _categories(table: Any, column: int, name: Any) -> tuple[Any, ...]:
             f"Column {name!r} has {len(labels):,} categories, and a softmax takes from 1 to "
             f"{_MOST_CATEGORIES:,}. Drop an empty column or an identifier, or merge rare values."
         )
+    if len(labels) > max(20, table.shape[0] / 4):
+        warnings.warn(
+            f"Column {name!r} has {len(labels):,} categories in {table.shape[0]:,} rows, too many to "
+            "learn. If it is an identifier, make it the index. If it is numbers held as text, use "
+            "pandas.to_numeric.",
+            stacklevel=2,
+        )
     return labels
 
 # %% ../../nbs/api/column_types.ipynb #96a7543f
+def _warn_of_empty_columns(numbers: Any, names: Sequence[Any]) -> None:
+    if has_gaps(numbers):
+        each = (np.isnan(Device("cpu").put(block, float)).all(axis=0) for block in blocks(numbers))
+        if len(empty := np.flatnonzero(reduce(np.logical_and, each))):
+            which = str([names[column] for column in empty])[:200]
+            message = f"The columns {which} hold only gaps, so nothing can be learned of them."
+            warnings.warn(f"{message} Drop them.", stacklevel=2)
+
+
 def _warn_of_doubts(numbers: Any, guessed: list[int], names: Sequence[Any], whole: bool) -> None:
     """Say so if the columns `guessed` to be Gaussian look like pixels or like counts."""
     stride = 1 + numbers.shape[0] // rows_that_fit((500, numbers.shape[1]), 500)
@@ -79,6 +96,11 @@ def _warn_of_doubts(numbers: Any, guessed: list[int], names: Sequence[Any], whol
     counts = ((values >= 0) & (values == values.round())).all(axis=0)
     if low >= 0 and 100 < high <= 255 and (len(guessed) >= 9 or (low, high) == (0, 255)):
         doubt = "X looks like pixels from 0 to 255. Divide it by 255 to use binary units"
+    elif low > -1e-6 and high < 1 + 1e-6:
+        doubt = (
+            "X leaves [0, 1] only by rounding, as after MinMaxScaler without clip=True. Clip it to "
+            "use binary units"
+        )
     elif counts.all() if whole else (counts := counts & (values.min(axis=0) <= 1)).any():
         which = str([names[column] for column in np.compress(counts, guessed)])[:200]
         doubt = (
@@ -143,7 +165,8 @@ def choose_layout(table: Any, visible: Any, learn_noise: bool) -> Layout:
     booleans = tuple(j for j in range(width) if held[j] == "booleans" and j not in categories)
     layout = replace(Layout._plain(None, width), categories=categories, booleans=booleans)
     layout = replace(layout, names=tuple(names) if frame else None)
-    check_finite(numbers := layout._numbers(table, "X"), "X", None)
+    check_finite(numbers := layout._numbers(table, "X"), "X", None, layout.names)
+    _warn_of_empty_columns(numbers, names)
     if (visible == "gaussian" or isinstance(visible, GaussianUnits)) and _only_bits(numbers):
         warnings.warn(_BITS, stacklevel=4)
     if not isinstance(visible, str | Mapping):

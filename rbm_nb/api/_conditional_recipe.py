@@ -17,7 +17,7 @@ import numpy as np
 from ._assembly import _stages, first_model, new_run, stream
 from ._estimator import Chooser
 from ._inputs import spaced_rows
-from ._recipes import SCHEDULED, check_settings, is_auto, undecayed
+from ._recipes import check_held_out, check_plain_schedules, check_settings, is_auto
 from ..base.arrays import Array, Device, Random, device_of
 from ..base.run import Run
 from rbm_nb.beyond.sequences import (
@@ -30,15 +30,9 @@ from rbm_nb.beyond.sequences import (
 from ..guide.contrastive_divergence import Binary, ContrastiveDivergence, Learner
 from ..guide.introduction import _COUNT, _SIZE, SETTINGS, Setting
 from ..guide.learning_rate import LinearDecay
-from ..guide.momentum import HalveWhileUnstable, MomentumSwitch
 from ..guide.overfitting import EarlyStopping
 
 # %% ../../nbs/api/conditional_recipe.ipynb #5ad95180
-_FIXED = {
-    **dict.fromkeys(["recipe", "n_chains", "sparsity_cost"], "auto"),
-    **dict.fromkeys(["sparsity_target", "max_norm"]),
-    **{"method": "cd", "hidden": "binary", "missing": "error", "l1_decay": 0, "centering": False},
-}
 _OWN = (
     Setting("order", "How many past frames does the model see?", None, "2 to 12", *_COUNT),
     Setting("past_noise", "How far is the past to be trusted?", None, "0.1 to 0.5", *_SIZE),
@@ -49,19 +43,12 @@ _MOST_PAST_UNITS, _MOST_VALUES = 8192, 2**28
 
 def check_conditional(given: Mapping[str, Any], validated: bool) -> None:
     """Raise a ValueError for the first setting that is not allowed, or that could do nothing."""
-    check_settings({**_FIXED, **given})
+    check_settings(given)
     for setting in _OWN:
         if not is_auto(given[setting.name]):
             setting.check(given[setting.name])
-    for name in SCHEDULED:
-        schedule = undecayed(given[name])
-        if isinstance(schedule, HalveWhileUnstable | MomentumSwitch):
-            raise ValueError(
-                f"{name}={given[name]} reads a plain RBM's reconstruction error, and cannot read "
-                "windows. Use a number, LinearDecay or Piecewise."
-            )
-    if given["early_stopping"] and not (is_auto(given["early_stopping"]) or validated):
-        raise ValueError("early_stopping=True needs held-out sequences. Pass `validation=`.")
+    check_plain_schedules(given, "a ConditionalRBM")
+    check_held_out(given, validated)
 
 
 def check_size(lengths: list[int], order: int, n_units: int) -> None:
@@ -154,7 +141,7 @@ def assemble_conditional(
         return -prediction_error(model, watched["validation"])
 
     stopping = [EarlyStopping(score, 200, 20)] if values["early_stopping"] else []
-    stages = [NoisyPast(values["past_noise"]), *_stages({**_FIXED, **values}), *stopping]
+    stages = [NoisyPast(values["past_noise"]), *_stages(values), *stopping]
     estimator = ConditionalGradient(ContrastiveDivergence(values["gibbs_steps"]))
     run = new_run(
         Learner(model, estimator, 0.0, stages=stages, seed=stream(seed, "chains")),

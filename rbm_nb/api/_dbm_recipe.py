@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from ._assembly import assemble, stream
-from ._estimator import Chooser, Driver
-from ._fitted import _count
-from ._inputs import by_blocks, spaced_rows
-from ._recipes import SCHEDULED, check_settings, choose, is_auto, undecayed
+from ._estimator import Chooser
+from ._inputs import _count, by_blocks, spaced_rows
+from ._recipes import UNOFFERED, check_plain_schedules, check_settings, choose, is_auto
+from ._resuming import Stages
 from ._views import default_panels
 from ..base.arrays import Array, Device, Random, device_of
 from ..base.run import Run
@@ -35,16 +35,13 @@ from rbm_nb.beyond.deep_boltzmann_machines import (
 from ..guide.contrastive_divergence import Binary, Model
 from ..guide.introduction import Choice
 from ..guide.learning_rate import LinearDecay
-from ..guide.momentum import HalveWhileUnstable, MomentumSwitch
 from ..guide.monitoring_progress import reconstruct
 from ..guide.varieties_of_cd import PersistentCD
 
 # %% ../../nbs/api/dbm_recipe.ipynb #651dd314
 _FIXED = {  # the settings of `RBM` that `DBM` does not offer
-    **dict.fromkeys(["recipe", "method", "sparsity_cost", "initial_scale"], "auto"),
-    **dict.fromkeys(["sparsity_target", "max_norm"]),
-    **dict.fromkeys(["visible", "hidden"], "binary"),
-    **{"missing": "error", "l1_decay": 0, "early_stopping": False},
+    **{k: v for k, v in UNOFFERED.items() if k not in ("gibbs_steps", "n_chains", "centering")},
+    **{"visible": "binary", "initial_scale": "auto", "early_stopping": False},
 }
 
 
@@ -68,13 +65,7 @@ def check_dbm(given: Mapping[str, Any]) -> None:
             _count(name, given[name], least)
     if not is_auto(given["upper_rate"]):
         _check_upper_rate(given["upper_rate"])
-    for name in SCHEDULED:
-        schedule = undecayed(given[name])
-        if isinstance(schedule, HalveWhileUnstable | MomentumSwitch):
-            raise ValueError(
-                f"{name}={schedule} follows the reconstruction error of an RBM, and cannot steer a "
-                "DBM. Give a number, LinearDecay or Piecewise."
-            )
+    check_plain_schedules(given, "a DBM")
 
 # %% ../../nbs/api/dbm_recipe.ipynb #76e18662
 def _choose_rbm(given: Mapping[str, Any], n_hidden: int | str, data: Any) -> dict[str, Choice]:
@@ -128,8 +119,7 @@ def pretrain(
     values: Mapping[str, Any],
     data: Any,
     device: Device,
-    seed: int,
-    drive: Driver,
+    stages: Stages,
     shape: tuple[int, int] | None,
 ) -> tuple[DeepModel, float | None]:
     """A DBM from a stack of RBMs, and what is left of `max_seconds`."""
@@ -140,11 +130,12 @@ def pretrain(
     # Never JumpingPCD, whose jumps need the energy that doubled units lack.
     each["method"] = PersistentCD(values["method"].steps, values["n_chains"])
     for layer in range(len(sizes)):
-        own = stream(seed, f"layer {layer}")
+        own = stream(stages.seed, f"layer {layer}")
         rbms.append(rbm := _first_rbm(values, data, layer, own).to(device))
         if each["epochs"]:
             run, _ = assemble(rbm, each, data, None, None, own, None)
-            drive(run, partial(default_panels, run, None if layer else shape))
+            panels = partial(default_panels, run, None if layer else shape)
+            stages(run, panels, None if layer else run.probe)
             left = left and left - min(share, run.seconds)
         if layer + 1 < len(sizes):
             random = Random(stream(own, "states"), device)

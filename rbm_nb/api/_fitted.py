@@ -13,17 +13,17 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ._diagnosis import diagnosis_of
 from ._estimator import Estimator
 from ._held_out import fewest_states
-from ._inputs import by_blocks, check_rows, has_gaps
+from ._inputs import _count, _seed, by_blocks, check_rows, has_gaps
 from ._layout import Layout
 from ._likelihood import Normalizer, energy_offset
 from ._ranges import check_states
 from ._recipes import is_auto
+from ._room import require_rows
 from .findings import Diagnosis
 from ..base.arrays import Array, Device, Random, device_of, get_device, namespace, to_numpy
 from ..beyond.annealing import Estimate
@@ -35,14 +35,8 @@ from ..guide.monitoring_progress import reconstruct
 from ..guide.rectified_units import why_no_likelihood
 
 # %% ../../nbs/api/fitted.ipynb #39abd94b
-def _seed(random_state: Any) -> int:
-    return int(check_random_state(random_state).randint(2**31 - 1))
+#| export
 
-
-def _count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
-    return int(value)
 
 # %% ../../nbs/api/fitted.ipynb #673b19e2
 _FILL_FIRST = 'Drop such rows, fill them in, or use missing="impute".'
@@ -165,6 +159,7 @@ class _Sampler(_Reader):
         """
         (model, device), layout = self._model(), self.visible_
         n, seed = _count("n", n), _seed(random_state)
+        require_rows("n", n, model.weights.shape, device)
         length = None if is_auto(steps) else _count("steps", steps)
         if gaussian_coupling(model) >= 1:
             self._likely_model()

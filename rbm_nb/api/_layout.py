@@ -125,7 +125,8 @@ class _Encoder(_Places):
         """`table` as a matrix, with a code in place of each category."""
         if is_frame(table) and self.names:
             names = tuple(map(label_of, table.columns))
-            if names != self.names and set(names) == set(self.names):
+            known = set(self.names)  # scikit-learn compares only names that are text
+            if any(new != old and new in known for new, old in zip(names, self.names, strict=True)):
                 raise ValueError(f"The columns of {name} must be in the same order as in training.")
         codes = {column: self._codes(table, column, name) for column in self.categories}
         if not is_frame(table):
@@ -156,7 +157,7 @@ class _Encoder(_Places):
         With `lazy`, a large table that is whole is converted only as its rows are asked for.
         """
         rows = self._numbers(table, name)
-        check_finite(rows, name, no_gaps)
+        check_finite(rows, name, no_gaps, self.names)
         large = namespace(rows) is np and rows.shape[0] * len(self._owner) > _MOST_AT_ONCE
         if has_gaps(rows) or not (self._as_is or (lazy and large)):
             rows = by_blocks(rows, device_of(rows), self._spread, float)
@@ -223,4 +224,16 @@ class Layout(_Encoder):
             for j in map(int, self._owner[at] if isinstance(unit, Spin) else ()):
                 if contents(table.iloc[:, j]) == "integers":  # rounding might give 0
                     guesses.isetitem(j, np.where(guesses.iloc[:, j] < 0, -1.0, 1.0))
+        table = table.copy(deep=False)
+        for j, dtype in enumerate(
+            table.dtypes
+        ):  # a record's None says nothing of its column's type
+            if (
+                dtype == np.dtype(object)
+                and j not in self.categories
+                and table.iloc[:, j].isna().all()
+            ):
+                table.isetitem(j, _as_floats(table.iloc[:, j], "X"))
+                if j in self.booleans:
+                    table.isetitem(j, table.iloc[:, j].astype("boolean"))
         return filled_frame(table, guesses)

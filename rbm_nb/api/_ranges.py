@@ -30,7 +30,7 @@ def _binary_remedy(low: float, high: float, name: str) -> str:
         return f'Use ({name} + 1) / 2, or fit with visible="spin".'
     if low >= 0 and 100 < high <= 255:
         return "If these are pixels, divide by 255."
-    return 'Rescale to that range, or fit with visible="gaussian".'
+    return 'Rescale to that range (MinMaxScaler needs clip=True), or fit with visible="gaussian".'
 
 
 def _wrong_totals(unit: Multinomial, rows: Array) -> Array:

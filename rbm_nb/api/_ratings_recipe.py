@@ -12,9 +12,8 @@ from functools import partial
 from typing import Any
 
 from ._assembly import new_run, stream
-from ._classifier_recipe import _FIXED
 from ._estimator import Chooser
-from ._recipes import SCHEDULED, check_settings, is_auto, undecayed
+from ._recipes import check_held_out, check_plain_schedules, check_settings, is_auto
 from ..base.arrays import Array
 from ..base.run import Run
 from rbm_nb.beyond.ratings import (
@@ -30,28 +29,21 @@ from rbm_nb.beyond.ratings import (
 from ..guide.contrastive_divergence import Model, Stage
 from ..guide.introduction import Choice
 from ..guide.learning_rate import LinearDecay, Piecewise
-from ..guide.momentum import HalveWhileUnstable, Momentum, MomentumSwitch
+from ..guide.momentum import Momentum
 from ..guide.overfitting import EarlyStopping
 
 # %% ../../nbs/api/ratings_recipe.ipynb #1a6b99b9
 def check_ratings_settings(given: Mapping[str, Any], validated: bool) -> None:
     """Raise a ValueError for the first setting that is not allowed, or that could do nothing."""
-    check_settings({**_FIXED, "visible": "auto", **given})
+    check_settings(given)
     if given["by"] not in ("auto", "user", "item"):
         raise ValueError(f'by must be "user", "item" or "auto", not {given["by"]!r}.')
     if given["duplicates"] not in ("error", "last"):
         raise ValueError(f'duplicates must be "error" or "last", not {given["duplicates"]!r}.')
     if isinstance(given["gibbs_steps"], Piecewise):
         raise ValueError("gibbs_steps must be a whole number here, not a schedule.")
-    for name in SCHEDULED:
-        inner = undecayed(given[name])
-        if isinstance(inner, HalveWhileUnstable | MomentumSwitch):
-            raise ValueError(
-                f"{type(inner).__name__} reconstructs whole rows, and ratings have none. For "
-                f"{name}, use a number, LinearDecay or Piecewise."
-            )
-    if given["early_stopping"] and not (is_auto(given["early_stopping"]) or validated):
-        raise ValueError("early_stopping=True needs held-out ratings. Pass `validation=`.")
+    check_plain_schedules(given, "a RatingsRBM")
+    check_held_out(given, validated)
 
 # %% ../../nbs/api/ratings_recipe.ipynb #ef29fe4f
 _BATCHES = 25  # in an epoch

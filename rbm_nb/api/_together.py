@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from ._assembly import _stages, new_run, stream
-from ._fitted import _seed
+from ._inputs import _seed
 from ._recipes import is_auto, undecayed
 from ._training import _values
 from .rbm import RBM

@@ -7,8 +7,9 @@ __all__ = []
 
 # %% ../../nbs/api/training.ipynb #bb9aa397
 import warnings
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -16,10 +17,11 @@ from sklearn.utils.validation import check_is_fitted
 from ._assembly import assemble, first_model
 from ._column_types import choose_layout, unit_called
 from ._estimator import Driver
-from ._fitted import _FILL_FIRST, _Fitted, _seed
-from ._inputs import check_rows, class_codes
+from ._fitted import _FILL_FIRST, _Fitted
+from ._inputs import _seed, check_rows, class_codes
 from ._likelihood import Normalizer
 from ._recipes import SCHEDULED, check_settings, choose, is_auto, undecayed
+from ._room import require_training_room
 from ._trials import Problem, diverged
 from rbm_nb.api._tuning import (
     Search,
@@ -32,12 +34,13 @@ from rbm_nb.api._tuning import (
 )
 from ._tuning_views import main_panels, search_panels
 from ._unit_recipes import lacks_energy, same_units, unit_choices
-from ._views import default_panels, picture_shape
+from ._views import default_panels, shape_of
 from ..base.arrays import Array, get_device, to_numpy
 from ..base.monitor import _warn_interrupted
 from ..base.run import DivergenceWarning, Run
 from ..guide.contrastive_divergence import Model
 from ..guide.introduction import Choice
+from ..guide.overfitting import EarlyStopping
 from ..guide.unit_types import base_bias_for
 
 # %% ../../nbs/api/training.ipynb #77c93d44
@@ -60,6 +63,7 @@ class _Settler(_Fitted):
     _snapshot: dict[str, Array]
     _classes: Array
     _tuning: Tuning | None = None
+    _ended = False  # True for a checkpoint of a run that came to its own end
 
     @property
     def _stage(self) -> str:
@@ -93,7 +97,7 @@ class _Settler(_Fitted):
         self._seed, self._normalizer = seed, Normalizer(seed, base_bias)
         self._place, self._snapshot = None, {}
         self._classes = self._tuning = None
-        self.history_ = {}
+        self.history_, self._ended = {}, False
 
     def _settle(self, X: Any, validated: bool, endless: bool = False) -> None:
         """Check the settings, and decide each "auto" that is still open."""
@@ -101,6 +105,7 @@ class _Settler(_Fitted):
         check_settings(given)
         self._shape()
         self._check_size()
+        require_training_room(given, X.shape)
         earlier = self.settings_
         layers, units = same_units(given, earlier), (self.visible_.unit, self.hidden_)
         tuning = self._stage != "over"
@@ -128,11 +133,7 @@ class _Settler(_Fitted):
         )
 
     def _shape(self) -> tuple[int, int] | None:
-        in_order = np.array_equal(self.visible_._owner, np.arange(self.n_features_in_))
-        shape = picture_shape(
-            self.image_shape, self.n_features_in_, hasattr(self, "feature_names_in_")
-        )
-        return shape if in_order else None
+        return shape_of(self.visible_, self.image_shape)
 
 # %% ../../nbs/api/training.ipynb #a98ec4b9
 class _Trainer(_Settler):
@@ -180,17 +181,24 @@ class _Trainer(_Settler):
             if stopping and altered and not tuning:  # after one update, even a new constraint holds
                 stopping.start(run.advance(steps=1).learner)
                 run.memory.pop("waited", None)
-            drive(run, lambda: self._panels(run))
+            drive(run, lambda: self._panels(run), lambda: copy(self)._keep(run, stopping))
         except KeyboardInterrupt:
+            drive.halted = True
             _warn_interrupted(run)
+        self._keep(run, stopping)
+        return run
+
+    def _keep(self, run: Run, stopping: EarlyStopping | None) -> Self:
+        """Take the best model of `run`, and all that is needed to carry it on."""
         self._place, snapshot = run.state()
+        model = run.learner.model
         best = stopping.best(run) if stopping else model
         # The run's own parameters are kept only where they are not the fitted ones.
         keep = [key for key in snapshot if best is not model or not key.startswith("model/")]
         self._snapshot = {key: to_numpy(snapshot[key]) for key in keep}
         self._adopt(best)
-        self.history_ = run.history
-        return run
+        self.history_, self._ended = run.history, False
+        return self
 
     def _panels(self, run: Run) -> list[Any]:
         panels = default_panels(run, self._shape())
@@ -225,17 +233,24 @@ class _SelfTuner(_Trainer):
         problem, (model, device) = self._problem(X, validation), self._model()
         won = any(trial.better for trial in self._tuning.trials)
         search = Search(problem, self._tuning, model.to(device) if won else None)
-        Driver(drive.monitor, None)(search.run, lambda: search_panels(search))
-        best, self._tuning = search.tuner.model, search.record("search")
-        if not search.run.done:  # it was interrupted
-            self._adopt(best or model)
+
+        def note_trials(rbm: Self) -> Self:
+            rbm._tuning = search.record("search")
+            rbm._adopt(search.tuner.model or model)
+            return rbm
+
+        trials = Driver(drive.monitor, None, drive.checkpoints)
+        trials(search.run, lambda: search_panels(search), lambda: note_trials(copy(self)))
+        if trials.halted:
+            drive.halted = True
+            note_trials(self)
             return
         self.settings_, self._tuning = conclude(search)
         if self._tuning.every and validation is None:  # rows stay aside, even from the biases
             self._adopt(problem.untrained[0])
         else:
             self._adopt(first_model(_values(self.settings_), X, problem.units, self._seed))
-        self._finish(X, validation, drive, best)
+        self._finish(X, validation, drive, search.tuner.model)
 
     def _finish(self, X: Any, validation: Any, drive: Driver, rival: Model | None = None) -> None:
         """Take the main run to its end. If it diverges, go on from the best model, more gently."""

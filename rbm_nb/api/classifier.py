@@ -6,6 +6,7 @@
 __all__ = ['RBMClassifier']
 
 # %% ../../nbs/api/classifier.ipynb #94c76fa4
+import os
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -28,13 +29,14 @@ from rbm_nb.api._classifier_recipe import (
     classifier_panels,
 )
 from ._column_types import choose_layout
-from ._estimator import Estimator, state_of
-from ._fitted import _seed
-from ._inputs import by_blocks, check_rows, extent, is_frame
+from ._estimator import state_of
+from ._inputs import FILL_FIRST, by_blocks, check_rows, extent, is_frame
 from ._layout import Layout
+from ._resuming import Resumable, Stages
+from ._room import require_training_room
 from ._settings_as_json import decode, encode
 from ._unit_recipes import unit_choices
-from ._views import picture_shape
+from ._views import shape_of
 from ..base.arrays import Array, Device, device_of, get_device, namespace, to_numpy
 from ..base.run import Run
 from ..guide.contrastive_divergence import _ARRAYS, Binary, Model
@@ -113,11 +115,10 @@ def _pooled(table: Any, more: Any) -> Any:
     return pooled
 
 # %% ../../nbs/api/classifier.ipynb #c9e823b7
-_NO_GAPS = 'Drop such rows, or fill them in first, as RBM(missing="impute").impute does.'
 _NEAR, _FAR = 3, 20
 
 
-class _Predictor(ClassifierMixin, Estimator):  # type: ignore[misc]
+class _Predictor(ClassifierMixin, Resumable):  # type: ignore[misc]
     classes_: NDArray[Any]
     weights_: Array
     visible_bias_: Array
@@ -144,15 +145,24 @@ class _Predictor(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _rows(self, X: Any, name: str = "X") -> Any:
         """New rows as (cases, input units), checked."""
         table = check_rows(self, X, name=name)
-        rows = replace(self.visible_, unit=Gaussian())._encode(table, name, _NO_GAPS)
+        rows = replace(self.visible_, unit=Gaussian())._encode(table, name, FILL_FIRST)
         if (reach := max(map(abs, extent(rows)))) > _NEAR:
             try:
-                self.visible_._encode(table, name, _NO_GAPS)
+                self.visible_._encode(table, name, FILL_FIRST)
             except ValueError as error:
                 if reach > _FAR:
                     raise
                 warnings.warn(str(error), stacklevel=4)
         return rows
+
+    def _note_classes(self, y: Any, n_rows: int) -> NDArray[Any]:
+        """The training labels, checked. They set `classes_`."""
+        labels = _labels(y, n_rows, "y")
+        check_classification_targets(labels)
+        self.classes_ = np.unique(labels)
+        if len(self.classes_) < 2:
+            raise ValueError("y holds only 1 class, and a classifier needs at least two.")
+        return labels
 
     def _with_labels(self, rows: Any, y: NDArray[Any], name: str) -> Any:
         return _joined([rows, _one_hot(y, self.classes_, name)], axis=1)
@@ -231,24 +241,29 @@ class RBMClassifier(_Predictor):
         unlabeled: Any = None,
         monitor: bool = False,
         callback: Callable[[Run], object] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train a new model on X, (cases, columns), and its labels y, (cases,).
 
         `validation` is a held-out (X, y), and `unlabeled` is more rows like X, with no labels.
         `monitor` shows live panels in a notebook, and a progress bar elsewhere.
         `callback(run)` is called at each point of the history, and may call `run.stop()`.
+        `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
         After an interrupt or a divergence, the last sound model is returned with a warning.
         """
-        with self._training(monitor, callback) as (new, drive):
-            run, stopping = new._begin(X, y, validation, unlabeled)
-            drive(run, partial(classifier_panels, new._shape()))
-            new._adopt(stopping.best(run) if stopping else run.learner.model, run)
-        return self
+        return self._fit(monitor, callback, checkpoint, X, y, validation, unlabeled=unlabeled)
+
+    def _learn(
+        self, stages: Stages, X: Any, y: Any, validation: Any, unlabeled: Any = None
+    ) -> None:
+        run, stopping = self._begin(X, y, validation, unlabeled, stages.seed)
+        stages(run, partial(classifier_panels, shape_of(self.visible_)), run.probe)
+        self._adopt(stopping.best(run) if stopping else run.learner.model, run)
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header, _ = super()._contents()
+        header, arrays = super()._contents()
         header["visible"] = encode(self.visible_)
-        arrays = {name: getattr(self, f"{name}_") for name in _ARRAYS}
+        arrays |= {name: getattr(self, f"{name}_") for name in _ARRAYS}
         return header, arrays | _pack_labels(self.classes_, header)
 
     def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
@@ -260,26 +275,25 @@ class RBMClassifier(_Predictor):
             raise ValueError("The parameters do not fit the columns and the labels.")
         self.n_features_in_ = len(self.visible_.start)
 
-    def _begin(self, X: Any, y: Any, validation: Any, unlabeled: Any) -> tuple[Run, Any]:
+    def _begin(self, X: Any, y: Any, validation: Any, unlabeled: Any, seed: int) -> tuple[Run, Any]:
         """Check the data and the settings, and make a run with an untrained model."""
         given, device = self.get_params(deep=False), get_device(self.device)
         check_classifier(given, unlabeled is not None, validation is not None)
         table = check_rows(self, X, reset=True)
-        y = _labels(y, table.shape[0], "y")
-        check_classification_targets(y)
-        self.classes_ = np.unique(y)
-        if len(self.classes_) < 2:
-            raise ValueError("y holds only 1 class, and a classifier needs at least two.")
+        y = self._note_classes(y, table.shape[0])
         more = None if unlabeled is None else check_rows(self, unlabeled, name="unlabeled")
         pooled = _pooled(table, more)
         self.visible_ = choose_layout(pooled, self.visible, self.objective == "generative")
-        inputs, unit = self.visible_._encode(table, "X", _NO_GAPS), self.visible_.unit
+        inputs, unit = self.visible_._encode(table, "X", FILL_FIRST), self.visible_.unit
         data = labeled = self._with_labels(inputs, y, "y")
         if more is not None:
-            data = self._with_unlabeled(labeled, self.visible_._encode(more, "unlabeled", _NO_GAPS))
+            data = self._with_unlabeled(
+                labeled, self.visible_._encode(more, "unlabeled", FILL_FIRST)
+            )
         held_out = None if validation is None else self._held_out(validation)
 
-        n_inputs, seed = inputs.shape[1], _seed(self.random_state)
+        require_training_room(given, data.shape)
+        n_inputs = inputs.shape[1]
         chosen = choose_classifier(given, data[:, :n_inputs], unit, len(y), held_out is not None)
         self.settings_ = {
             "visible": unit_choices(self.visible, "binary", self.visible_)["visible"],
@@ -304,11 +318,6 @@ class RBMClassifier(_Predictor):
         self.visible_ = replace(self.visible_, unit=Blocks(parts) if parts[1:] else parts[0][0])
         self.hidden_bias_, self.history_ = model.hidden_bias, run.history
         self._state = state_of(run)
-
-    def _shape(self) -> tuple[int, int] | None:
-        in_order = np.array_equal(self.visible_._owner, np.arange(self.n_features_in_))
-        named = hasattr(self, "feature_names_in_")
-        return picture_shape(None, self.n_features_in_, named) if in_order else None
 
     def _size(self) -> str:
         return "{:,} visible × {:,} hidden, {:,} classes".format(

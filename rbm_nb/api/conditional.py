@@ -6,6 +6,7 @@
 __all__ = ['ConditionalRBM']
 
 # %% ../../nbs/api/conditional.ipynb #096e678a
+import os
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -25,12 +26,13 @@ from rbm_nb.api._conditional_recipe import (
     choose_training,
     conditional_panels,
 )
-from ._estimator import Chooser, Estimator, state_of
-from ._fitted import _count, _seed
+from ._estimator import Chooser, state_of
 from ._frames import new_frame
 from ._held_out import fewest_states
-from ._inputs import by_blocks, is_frame
+from ._inputs import _count, _seed, by_blocks, is_frame
 from ._layout import Layout
+from ._resuming import Resumable, Stages
+from ._room import require_rows, require_training_room
 from ._sequence_inputs import Sequences
 from ._settings_as_json import decode, encode
 from ._unit_recipes import unit_choices
@@ -57,7 +59,7 @@ _PARAMETERS = *_ARRAYS, *_FROM_PAST
 _MOST_EXACT_UNITS = 14  # fewer than an RBM's, since every frame has a Z of its own
 
 
-class _Reader(Estimator):
+class _Reader(Resumable):
     order_: int
     weights_: Array
     visible_: Layout
@@ -182,6 +184,7 @@ class _Continuer(_Reader):
             if length < self.order_:
                 raise ValueError(f"{name} must have at least {self.order_} frames, not {length}.")
         layout, home = self.visible_, device_of(data.tables[0])
+        require_rows("n_frames", n_frames, [len(data.tables) * len(layout._owner)], home)
         past = home.xp.stack([units[-self.order_ :].ravel() for units in data.units(layout)])
         with np.errstate(over="ignore", invalid="ignore"):  # the check below reports these
             made = home.put(roll_forward(next_frame, get_device(self.device).put(past), n_frames))
@@ -273,6 +276,7 @@ class ConditionalRBM(_Continuer):
         validation: Any = None,
         monitor: bool = False,
         callback: Callable[[Run], object] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train a new model on one or more sequences, X. `y` is ignored.
 
@@ -280,16 +284,18 @@ class ConditionalRBM(_Continuer):
         progress bar elsewhere. `callback(run)` is called at each point of the history, and may
         call `run.stop()`. After an interrupt or a divergence, the last sound model is returned
         with a warning.
+        `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
         """
-        with self._training(monitor, callback) as (new, drive):
-            run, stopping = new._begin(X, validation)
-            drive(run, conditional_panels)
-            model = (stopping.best(run) if stopping else run.learner.model).to(Device("cpu"))
-            new._adopt(model.parameters, replace(new.visible_, unit=model.visible))
-            new.history_, new._state = run.history, state_of(run)
-        return self
+        return self._fit(monitor, callback, checkpoint, X, y, validation)
 
-    def _begin(self, X: Any, validation: Any) -> tuple[Run, Any]:
+    def _learn(self, stages: Stages, X: Any, y: Any, validation: Any) -> None:
+        run, stopping = self._begin(X, validation, stages.seed)
+        stages(run, conditional_panels, run.probe)
+        model = (stopping.best(run) if stopping else run.learner.model).to(Device("cpu"))
+        self._adopt(model.parameters, replace(self.visible_, unit=model.visible))
+        self.history_, self._state = run.history, state_of(run)
+
+    def _begin(self, X: Any, validation: Any, seed: int) -> tuple[Run, Any]:
         """Check the data and the settings, and make a run with an untrained model."""
         given, device = self.get_params(deep=False), get_device(self.device)
         check_conditional(given, validation is not None)
@@ -305,10 +311,10 @@ class ConditionalRBM(_Continuer):
                 f"{self.order_ + 1} frames, and were left out. Lower `order` to use them.",
                 stacklevel=3,
             )
+        require_training_room(given, rows.shape)
         frames = rows.reshape(-1, len(layout._owner))
         self._extremes = np.stack([frames.min(axis=0), frames.max(axis=0)])
 
-        seed = _seed(self.random_state)
         model = choose_model(settle, rows, layout.unit, seed)
         choose_training(settle, model, rows, held_out is not None)
         self.settings_ = {
@@ -324,8 +330,8 @@ class ConditionalRBM(_Continuer):
         self.visible_, self.n_features_in_ = layout, len(layout.start)
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header, _ = super()._contents()
-        arrays = {name: getattr(self, f"{name}_") for name in _PARAMETERS}
+        header, arrays = super()._contents()
+        arrays |= {name: getattr(self, f"{name}_") for name in _PARAMETERS}
         return header | {"visible": encode(self.visible_)}, arrays | {"extremes": self._extremes}
 
     def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:

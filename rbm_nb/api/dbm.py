@@ -6,6 +6,7 @@
 __all__ = ['DBM']
 
 # %% ../../nbs/api/dbm.ipynb #059604ba
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -24,15 +25,17 @@ from rbm_nb.api._dbm_recipe import (
     pretrain,
     reconstruct_deep,
 )
-from ._estimator import Estimator, state_of
-from ._fitted import _seed
+from ._estimator import state_of
 from ._frames import contents, label_of
-from ._inputs import by_blocks, check_rows, extent, is_frame, spaced_rows
+from ._inputs import FILL_FIRST, by_blocks, check_rows, extent, is_frame, spaced_rows
 from ._layout import Layout
 from ._likelihood import Normalizer
+from ._ranges import check_states
+from ._resuming import Resumable, Stages
+from ._room import require_training_room
 from ._settings_as_json import decode, encode
 from ._training import _values
-from ._views import picture_shape
+from ._views import shape_of
 from .rbm import RBM
 from ..base.arrays import Array, Device, Random, device_of, get_device, namespace, to_numpy
 from ..base.run import Run
@@ -43,18 +46,18 @@ from rbm_nb.beyond.deep_boltzmann_machines import (
     mean_field,
     mean_field_free_energy,
 )
+from ..guide.contrastive_divergence import Binary
 from ..guide.gaussian_units import Gaussian
 from ..guide.initial_values import base_rate_bias
 from ..guide.introduction import Choice
 from ..guide.learning_rate import Piecewise, Schedule
 
 # %% ../../nbs/api/dbm.ipynb #6a154540
-_NO_GAPS = 'Drop such rows, or fill them in first, as RBM(missing="impute").impute does.'
 _ONLY_BINARY = "A DBM has only binary units, so it needs values in [0, 1]"
 _SWEEPS = 30  # after training, when a tight answer matters more than time
 
 
-class _Reader(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+class _Reader(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Resumable):  # type: ignore[misc]
     weights_: list[Array]
     biases_: list[Array]
     _layout: Layout
@@ -104,7 +107,7 @@ class _Reader(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # 
         if reset:
             names = tuple(map(label_of, table.columns)) if is_frame(table) else None
             self._layout = replace(Layout._plain(Gaussian(), table.shape[1]), names=names)
-        return self._in_range(self._layout._encode(table, name, _NO_GAPS), name)
+        return self._in_range(self._layout._encode(table, name, FILL_FIRST), name)
 
     def _in_range(self, rows: Any, name: str) -> Any:
         low, high = extent(rows)
@@ -195,12 +198,7 @@ class _Scorer(_Reader):
         """The mean bound + log Z."""
 
         def energy(model: DeepModel, rows: Array, sweeps: int) -> Array:
-            if bool((rows != rows.round()).any()):
-                raise ValueError(
-                    "Binary units give probabilities only to 0 and 1, and X has values between. "
-                    "Sample them first, as in `np.random.default_rng(0).random(X.shape) < X`."
-                )
-            return mean_field_free_energy(model, rows, sweeps)
+            return mean_field_free_energy(model, check_states(Binary(), rows), sweeps)
 
         return -float(self._infer(energy, X).mean())
 
@@ -280,27 +278,31 @@ class DBM(_Scorer):
         validation: Any = None,
         monitor: bool = False,
         callback: Callable[[Run], object] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train a new model on X, (cases, columns). `y` is ignored.
 
         `validation` is held-out rows, which add a curve of overfitting to the history.
         `monitor` shows live panels in a notebook, and a progress bar elsewhere, for each stage.
         `callback(run)` is called at each point of the history; `run.stop()` ends that stage.
+        `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
         After an interrupt or a divergence, the last sound model is returned with a warning.
         """
+        return self._fit(monitor, callback, checkpoint, X, y, validation)
+
+    def _learn(self, stages: Stages, X: Any, y: Any, validation: Any) -> None:
         given, device = self.get_params(deep=False), get_device(self.device)
         check_dbm(given)
-        with self._training(monitor, callback) as (new, drive):
-            X, seed = new._rows(X, reset=True), _seed(self.random_state)
-            held_out = None if validation is None else new._rows(validation, "validation")
-            shape = picture_shape(self.image_shape, X.shape[1], hasattr(new, "feature_names_in_"))
-            new.settings_ = choose_dbm(given, X) | {"device": Choice(device.name, device.reason)}
-            values = _values(new.settings_)
-            model, seconds = pretrain(values, X, device, seed, drive, shape)
-            run = joint_run(model, values | {"max_seconds": seconds}, X, held_out, seed)
-            drive(run, partial(dbm_panels, run, shape))
-            new._adopt(model, X, run, seed)
-        return self
+        X = self._rows(X, reset=True)
+        require_training_room(given, X.shape, features=True)
+        held_out = None if validation is None else self._rows(validation, "validation")
+        shape = shape_of(self._layout, self.image_shape)
+        self.settings_ = choose_dbm(given, X) | {"device": Choice(device.name, device.reason)}
+        values = _values(self.settings_)
+        model, seconds = pretrain(values, X, device, stages, shape)
+        run = joint_run(model, values | {"max_seconds": seconds}, X, held_out, stages.seed)
+        stages(run, partial(dbm_panels, run, shape), run.probe)
+        self._adopt(model, X, run, stages.seed)
 
     def _adopt(self, model: DeepModel, X: Any, run: Run, seed: int) -> None:
         pairs = (model.between(k, k + 1) for k in range(len(model.sizes) - 1))
@@ -314,9 +316,9 @@ class DBM(_Scorer):
         self._normalizer = Normalizer(seed, base_rates)
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header, _ = super()._contents()
+        header, arrays = super()._contents()
         header |= {"columns": encode(self._layout.names), "seed": self._normalizer.seed}
-        arrays = {f"weights/{k}": weights for k, weights in enumerate(self.weights_)}
+        arrays |= {f"weights/{k}": weights for k, weights in enumerate(self.weights_)}
         arrays |= {f"biases/{k}": bias for k, bias in enumerate(self.biases_)}
         return header, arrays | {"base_bias": self._normalizer.base_bias}
 

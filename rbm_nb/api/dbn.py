@@ -6,6 +6,7 @@
 __all__ = ['DBN']
 
 # %% ../../nbs/api/dbn.ipynb #08678379
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import pairwise
@@ -18,25 +19,27 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from ._column_types import choose_layout
-from ._estimator import Estimator
-from ._fitted import _count, _seed
 from ._held_out import fewest_states
-from ._inputs import by_blocks, check_rows, spaced_rows
+from ._inputs import FILL_FIRST, _count, _seed, by_blocks, check_rows, spaced_rows
 from ._layout import Layout
 from ._likelihood import Normalizer
 from ._ranges import check_states
-from ._recipes import check_settings, is_auto
+from rbm_nb.api._recipes import (
+    check_held_out,
+    check_settings,
+    is_auto,
+)
+from ._resuming import Resumable, Stages
+from ._room import require_rows, require_training_room
 from ._settings_as_json import decode, encode
 from rbm_nb.api._stack import (
     BY_LAYER,
     Stack,
     layer_settings,
     layer_sizes,
-    warn_if_unfinished,
 )
 from ._unit_recipes import unit_choices
-from .classifier import _NO_GAPS, _labels, _one_hot, _pack_labels, _unpack_labels
-from .rbm import RBM
+from .classifier import _labels, _one_hot, _pack_labels, _unpack_labels
 from ..base.arrays import Array, Device, Random, get_device, to_numpy
 from ..base.run import Run
 from ..beyond.annealing import Estimate
@@ -50,7 +53,7 @@ from ..guide.softmax_units import Softmax
 from ..guide.unit_types import Blocks
 
 # %% ../../nbs/api/dbn.ipynb #eb294d46
-class _Believer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+class _Believer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Resumable):  # type: ignore[misc]
     weights_: list[Array]
     visible_biases_: list[Array]
     hidden_biases_: list[Array]
@@ -91,6 +94,7 @@ class _Believer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  
         """
         (*lower, top), device = self._stack()
         n, seed = _count("n", n), _seed(random_state)
+        require_rows("n", n, [len(self.weights_[0]), *map(len, self.hidden_biases_)], device)
         length = None if is_auto(steps) else _count("steps", steps)
         if label is not None:
             top = clamp_label(top, self._number(label))
@@ -124,6 +128,7 @@ class _Believer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  
         if reason := why_no_likelihood(stack[0]):
             raise ValueError(reason)
         rows, draws = self._rows(X), _count("draws", draws, 2)
+        require_rows("draws", draws, [min(rows.shape[0], 2048)], device)
         random = Random(_seed(random_state), device)
 
         def moments(block: Array) -> Array:
@@ -153,7 +158,7 @@ class _Believer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  
         return [model.to(device) for model in stack], device
 
     def _rows(self, X: Any, name: str = "X") -> Any:
-        return self.visible_._encode(check_rows(self, X, name=name), name, _NO_GAPS)
+        return self.visible_._encode(check_rows(self, X, name=name), name, FILL_FIRST)
 
     def _number(self, label: Any) -> int:
         if self.labels_ is None:
@@ -234,26 +239,29 @@ class DBN(_Believer):
         validation: Any = None,
         monitor: bool = False,
         callback: Callable[[Run], object] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train a new net on X, (cases, columns), a layer at a time. `y` is ignored.
 
         `labels`, (cases,), join the top RBM, so that `sample` can draw a chosen class.
         `validation` is held-out rows, or with `labels` a pair of rows and their labels.
-        `monitor` and `callback` are as in `RBM`, with one run for each `run.memory["layer"]`.
+        `monitor`, `callback` and `checkpoint` are as in `RBM`, with one run for each
+        `run.memory["layer"]`.
         """
-        with self._training(monitor, callback) as (new, drive):
-            layers, device = new._layers(validation is not None), get_device(self.device)
-            parts, one_hot = new._read(X, labels, validation)
-            stack = Stack(new.visible_, device, _seed(self.random_state), drive, "density")
-            stack.train(layers, parts, Binary(), one_hot)
-            new._adopt(stack)
-        warn_if_unfinished(drive, stack.records[-1]["layer"] == len(layers))
-        return self
+        return self._fit(monitor, callback, checkpoint, X, y, validation, labels=labels)
+
+    def _learn(self, stages: Stages, X: Any, y: Any, validation: Any, labels: Any = None) -> None:
+        layers, device = self._layers(validation is not None), get_device(self.device)
+        parts, one_hot = self._read(X, labels, validation)
+        require_training_room(self.get_params(deep=False), parts[0].shape, features=True)
+        stack = Stack(self.visible_, device, stages, "density")
+        stack.train(layers, parts, Binary(), one_hot)
+        self._adopt(stack)
 
     def _layers(self, validated: bool) -> list[dict[str, Any]]:
-        check_settings(RBM(visible=self.visible, early_stopping=self.early_stopping).get_params())
-        if self.early_stopping and not (is_auto(self.early_stopping) or validated):
-            raise ValueError("early_stopping=True needs held-out rows. Pass them as `validation=`.")
+        shared = {"visible": self.visible, "early_stopping": self.early_stopping}
+        check_settings(shared)
+        check_held_out(shared, validated)
         given = {name: getattr(self, name) for name in (*BY_LAYER, "early_stopping")}
         return layer_settings(layer_sizes(self.n_hidden, 2), given, self.max_seconds)
 
@@ -261,7 +269,7 @@ class DBN(_Believer):
         """The training rows and any held-out ones, and the one-hot labels of each, if any."""
         table = check_rows(self, X, reset=True)
         self.visible_, self.labels_ = choose_layout(table, self.visible, True), None
-        parts, one_hot = [self.visible_._encode(table, "X", _NO_GAPS)], []
+        parts, one_hot = [self.visible_._encode(table, "X", FILL_FIRST)], []
         if labels is not None:
             labels = _labels(labels, table.shape[0], "labels", _ALL_LABELED)
             check_classification_targets(labels)
@@ -283,7 +291,7 @@ class DBN(_Believer):
             [getattr(model, name) for model in models] for name in _ARRAYS
         )
         self.visible_ = replace(self.visible_, unit=models[0].visible)
-        self._normalizer = Normalizer(stack.seed, stack.base_bias)
+        self._normalizer = Normalizer(stack.stages.seed, stack.base_bias)
         self.settings_ = {
             "visible": unit_choices(self.visible, "binary", self.visible_)["visible"],
             **stack.settings("n_hidden", *BY_LAYER, "early_stopping", "max_seconds"),

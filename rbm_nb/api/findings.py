@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ._fault_pictures import Plot, as_png
+from ..base.monitor import _NO_MATHS
 
 # %% ../../nbs/api/findings.ipynb #ec9cbd17
 @dataclass(frozen=True, repr=False)
@@ -54,8 +55,8 @@ class Finding:
             self._plots and f'<img alt="{alt}" src="data:image/png;base64,{as_png(self._plots)}">'
         )
         return (
-            '<div style="border-left:4px solid #D55E00; padding:2px 12px; margin:8px 0; '
-            f'max-width:820px"><p><b>{text(self.code)}</b>. {text(self.cause)}</p>'
+            f'<div {_NO_MATHS} style="border-left:4px solid #D55E00; padding:2px 12px; '
+            f'margin:8px 0; max-width:820px"><p><b>{text(self.code)}</b>. {text(self.cause)}</p>'
             f"<p>Evidence: {text(self._numbers())}. See <code>{text(self.chapter)}</code>.</p>"
             f"<p>Remedy: <code>{text(self.remedy)}</code></p>{picture or ''}</div>"
         )

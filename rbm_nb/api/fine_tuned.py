@@ -7,6 +7,7 @@ __all__ = ['DBNClassifier', 'DBNAutoencoder']
 
 # %% ../../nbs/api/fine_tuned.ipynb #daa1528d
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,30 +16,40 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from ._assembly import new_run, stream
 from ._column_types import choose_layout
-from ._estimator import Chooser, Driver, Estimator, state_of
-from ._fitted import _seed
-from ._inputs import by_blocks, check_finite, check_rows, is_frame, spaced_rows
+from ._estimator import Chooser, state_of
+from rbm_nb.api._inputs import (
+    FILL_FIRST,
+    by_blocks,
+    check_finite,
+    check_rows,
+    is_frame,
+    spaced_rows,
+)
 from ._layout import Layout
-from ._recipes import SCHEDULED, check_settings, is_auto, undecayed
+from rbm_nb.api._recipes import (
+    SCHEDULED,
+    check_held_out,
+    check_plain_schedules,
+    check_settings,
+    is_auto,
+)
+from ._resuming import Resumable, Stages
+from ._room import require_training_room
 from ._settings_as_json import decode, encode
 from rbm_nb.api._stack import (
     BY_LAYER,
     Stack,
     layer_settings,
     layer_sizes,
-    shape_of,
-    warn_if_unfinished,
 )
 from ._unit_recipes import unit_choices
+from ._views import shape_of
 from rbm_nb.api.classifier import (
-    _NO_GAPS,
     _joined,
-    _labels,
     _pack_labels,
     _Predictor,
     _unpack_labels,
@@ -59,7 +70,7 @@ from rbm_nb.beyond.deep_belief_nets import (
 from ..guide.contrastive_divergence import Binary, Model
 from ..guide.gaussian_units import Gaussian, GaussianUnits, _sigmas
 from ..guide.introduction import Choice
-from ..guide.learning_rate import LinearDecay, Piecewise, Schedule
+from ..guide.learning_rate import LinearDecay, Schedule, SteeredRate
 from ..guide.momentum import Momentum
 from ..guide.overfitting import EarlyStopping
 from ..guide.softmax_units import Softmax
@@ -71,17 +82,9 @@ _TUNING = "batch_size", "epochs", *SCHEDULED, "early_stopping", "max_seconds"
 
 
 def _check(given: Mapping[str, Any], validated: bool) -> None:
-    check_settings(RBM(**{name: given[name] for name in ("visible", *_TUNING)}).get_params())
-    for name in SCHEDULED:
-        inner = undecayed(given[name])
-        ours = type(inner).__module__.startswith("rbm_nb.")
-        if ours and not isinstance(inner, Piecewise):
-            raise ValueError(
-                f"{name}={given[name]} is made for an RBM. For fine-tuning, give a number, a "
-                "LinearDecay or a Piecewise."
-            )
-    if given["early_stopping"] and not (is_auto(given["early_stopping"]) or validated):
-        raise ValueError("early_stopping=True needs held-out cases. Pass them as `validation=`.")
+    check_settings({name: given[name] for name in ("visible", *_TUNING)})
+    check_plain_schedules(given, "fine-tuning", SteeredRate)
+    check_held_out(given, validated)
     asked = given["pretraining"]
     if not isinstance(asked, bool | np.bool_ | dict):
         raise ValueError(
@@ -138,7 +141,7 @@ def _choose(given: Mapping[str, Any], n_rows: int, rate: float) -> Chooser:
 _WATCHED_ROWS = 2000
 
 
-class _FineTuned(Estimator):
+class _FineTuned(Resumable):
     """Subclasses say how a stack becomes a net, and how that net is judged."""
 
     _top: ClassVar[Any]  # the highest hidden layer's type of unit
@@ -198,36 +201,37 @@ class _FineTuned(Estimator):
         _check(self.get_params(deep=False), validated)
         table = check_rows(self, X, reset=True)
         self.visible_ = choose_layout(table, self.visible, True)
-        return self.visible_._encode(table, "X", _NO_GAPS)
+        return self.visible_._encode(table, "X", FILL_FIRST)
 
-    def _train(self, inputs: Any, data: Any, held_out: Any, drive: Driver) -> None:
+    def _train(self, inputs: Any, data: Any, held_out: Any, stages: Stages) -> None:
         """Pretrain on `inputs`, then fine-tune on `data`, whose rows end with any targets."""
         given, device = self.get_params(deep=False), get_device(self.device)
         usual, why = self._usual_sizes(*inputs.shape)
         sizes = usual if is_auto(self.n_hidden) else layer_sizes(self.n_hidden, 1)
         if any(map(is_auto, sizes)):
             raise ValueError(f'n_hidden must be "auto" or list numbers, not {self.n_hidden!r}.')
-        stack = Stack(self.visible_, device, _seed(self.random_state), drive, self._aim)
+        require_training_room(given, inputs.shape, features=self._pretrains)
+        stack = Stack(self.visible_, device, stages, self._aim)
         some = spaced_rows(inputs, min(inputs.shape[0], 500), device)
         how = "the default" if self.pretraining is True else "given"
         if self._pretrains:
             given["max_seconds"] = seconds = self.max_seconds and self.max_seconds / 2
             asked = self.pretraining if isinstance(self.pretraining, dict) else {}
             stack.train(layer_settings(sizes, asked, seconds), [inputs], self._top)
-            if woken := _wake(stack.models, some, stack.seed):
+            if woken := _wake(stack.models, some, stages.seed):
                 how += f"; layers {woken} learned too little, so random weights were added"
         else:
             units = [self.visible_.unit, *[Binary()] * (len(sizes) - 1), self._top]
             for number, (size, pair) in enumerate(zip(sizes, pairwise(units), strict=True)):
-                rows, seed = pass_up(stack.models, some), stream(stack.seed, f"layer {number}")
+                rows, seed = pass_up(stack.models, some), stream(stages.seed, f"layer {number}")
                 stack.models.append(scaled_start(rows, size, *pair, seed=seed))
         self.visible_ = replace(self.visible_, unit=stack.models[0].to(Device("cpu")).visible)
         net = self._unrolled(stack.models)
         settle = _choose(given, data.shape[0], self._rate(net, some))
         validated = held_out is not None
         settle("early_stopping", validated, f"there is {'' if validated else 'no '}validation data")
-        run, stopping = self._assemble(net, settle.values, data, held_out, stack.seed)
-        drive(run, self._panels)
+        run, stopping = self._assemble(net, settle.values, data, held_out, stages.seed)
+        stages(run, self._panels, run.probe)
 
         best: Any = stopping.best(run) if stopping else net
         self.weights_ = [to_numpy(weights).copy() for weights, _, _ in best.layers]
@@ -363,31 +367,29 @@ class DBNClassifier(_FineTuned, _Predictor):
         unlabeled: Any = None,
         monitor: bool = False,
         callback: Callable[[Run], object] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train a new net on X, (cases, columns), and its labels y, (cases,).
 
         `validation` is a held-out (X, y). `unlabeled` is more rows like X, to pretrain on as well.
-        `monitor` and `callback` are as in `RBM`, with a run for each `run.memory["layer"]` and
-        then one, which has no such entry, for the fine-tuning.
+        `monitor`, `callback` and `checkpoint` are as in `RBM`, with a run for each
+        `run.memory["layer"]` and then one, which has no such entry, for the fine-tuning.
         """
+        return self._fit(monitor, callback, checkpoint, X, y, validation, unlabeled=unlabeled)
+
+    def _learn(
+        self, stages: Stages, X: Any, y: Any, validation: Any, unlabeled: Any = None
+    ) -> None:
         if y is None:
             raise ValueError("DBNClassifier requires y to be passed, but the target y is None.")
-        with self._training(monitor, callback) as (new, drive):
-            inputs = new._read(X, validation is not None)
-            y = _labels(y, inputs.shape[0], "y")
-            check_classification_targets(y)
-            new.classes_ = np.unique(y)
-            if len(new.classes_) < 2:
-                raise ValueError("y holds only 1 class, and a classifier needs at least two.")
-            data = new._with_labels(inputs, y, "y")
-            if unlabeled is not None and not self._pretrains:
-                raise ValueError("Only pretraining uses unlabeled rows. Set pretraining=True.")
-            if unlabeled is not None:
-                inputs = _joined([inputs, new._rows(unlabeled, "unlabeled")], axis=0)
-            held_out = None if validation is None else new._held_out(validation)
-            new._train(inputs, data, held_out, drive)
-        warn_if_unfinished(drive, bool(self.history_))
-        return self
+        if unlabeled is not None and not self._pretrains:
+            raise ValueError("Only pretraining uses unlabeled rows. Set pretraining=True.")
+        inputs = self._read(X, validation is not None)
+        data = self._with_labels(inputs, self._note_classes(y, inputs.shape[0]), "y")
+        if unlabeled is not None:
+            inputs = _joined([inputs, self._rows(unlabeled, "unlabeled")], axis=0)
+        held_out = None if validation is None else self._held_out(validation)
+        self._train(inputs, data, held_out, stages)
 
     def predict_log_proba(self, X: Any) -> Array:
         """log p(class | row): (cases, classes), float64, in the order of `classes_`."""
@@ -468,17 +470,18 @@ class DBNAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FineTun
         validation: Any = None,
         monitor: bool = False,
         callback: Callable[[Run], object] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train a new net on X, (cases, columns). `y` is ignored; `validation` is held-out rows.
 
-        `monitor` and `callback` are as in `DBNClassifier`.
+        `monitor`, `callback` and `checkpoint` are as in `DBNClassifier`.
         """
-        with self._training(monitor, callback) as (new, drive):
-            rows = new._read(X, validation is not None)
-            held_out = None if validation is None else new._rows(validation, "validation")
-            new._train(rows, rows, held_out, drive)
-        warn_if_unfinished(drive, bool(self.history_))
-        return self
+        return self._fit(monitor, callback, checkpoint, X, y, validation)
+
+    def _learn(self, stages: Stages, X: Any, y: Any, validation: Any) -> None:
+        rows = self._read(X, validation is not None)
+        held_out = None if validation is None else self._rows(validation, "validation")
+        self._train(rows, rows, held_out, stages)
 
     def transform(self, X: Any) -> Array:
         """Each row's code: (cases, code units), float32."""
@@ -520,7 +523,7 @@ class DBNAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FineTun
         return by_blocks(rows, get_device(self.device), partial(_output, self._network(part)))
 
     def _rows(self, X: Any, name: str = "X") -> Any:
-        return self.visible_._encode(check_rows(self, X, name=name), name, _NO_GAPS)
+        return self.visible_._encode(check_rows(self, X, name=name), name, FILL_FIRST)
 
     def _usual_sizes(self, n_rows: int, n_inputs: int) -> tuple[list[int], str]:
         wide, code = min(500, max(60, n_rows // 10)), min(30, math.ceil(n_inputs / 4))

@@ -6,7 +6,8 @@
 __all__ = ['RatingsRBM']
 
 # %% ../../nbs/api/ratings_rbm.ipynb #5373e2aa
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -17,9 +18,15 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.utils.validation import check_is_fitted
 
-from ._estimator import Estimator, state_of
-from ._fitted import _count, _seed
-from ._rating_tables import Identifiers, read_ratings, scale_of, split_columns
+from ._estimator import state_of
+from ._inputs import _count
+from rbm_nb.api._rating_tables import (
+    Identifiers,
+    column_numbers,
+    read_ratings,
+    scale_of,
+    split_columns,
+)
 from rbm_nb.api._ratings_recipe import (
     assemble_ratings,
     check_ratings_settings,
@@ -27,7 +34,9 @@ from rbm_nb.api._ratings_recipe import (
     choose_side,
     ratings_panels,
 )
-from ..base.arrays import Array, Device, get_device, to_numpy
+from ._resuming import Resumable, Stages
+from ._room import require_training_room
+from ..base.arrays import Array, Device, get_device, namespace, to_numpy
 from ..base.run import Run
 from ..beyond.ratings import RatingTable, hidden_means, level_probabilities
 from ..guide.contrastive_divergence import _ARRAYS, Model
@@ -36,13 +45,14 @@ from ..guide.learning_rate import Schedule
 from ..guide.softmax_units import Softmax
 
 # %% ../../nbs/api/ratings_rbm.ipynb #9c70688b
-class _Recommender(RegressorMixin, Estimator):  # type: ignore[misc]
+class _Recommender(RegressorMixin, Resumable):  # type: ignore[misc]
     levels_: NDArray[np.float64]
     weights_: Array
     visible_bias_: Array
     hidden_bias_: Array
     hidden_means_: Array
     feature_names_in_: NDArray[np.object_]
+    _numbering: Sequence[int] = ()
     _users: Identifiers
     _items: Identifiers
     _rated: Any  # sparse, (users + 1, items + 1): True where there was a training rating
@@ -63,7 +73,7 @@ class _Recommender(RegressorMixin, Estimator):  # type: ignore[misc]
         A column of ratings in X is never read. An unknown user or item is one with no ratings.
         """
         check_is_fitted(self, "weights_")
-        (users, items), _ = split_columns(X, 2, "X", self._names())
+        (users, items), _ = split_columns(X, 2, "X", self._names(X))
         return self._chances(self._users.numbers(users), self._items.numbers(items))
 
     def predict(self, X: Any) -> NDArray[np.float64]:
@@ -100,10 +110,15 @@ class _Recommender(RegressorMixin, Estimator):  # type: ignore[misc]
         return ratings, self._expected(self._chances(users, items))
 
     def _numbered(self, X: Any, y: Any, name: str) -> list[Array]:
-        users, items, ratings, _ = read_ratings(X, y, name, self._names())
+        users, items, ratings, _ = read_ratings(X, y, name, self._names(X))
         return [self._users.numbers(users), self._items.numbers(items), ratings]
 
-    def _names(self) -> list[str] | None:
+    def _names(self, X: Any) -> list[str] | None:
+        """The names to find X's columns by. Numbered columns go by place, so they may not move."""
+        found, known = column_numbers(X), self._numbering
+        moved = any(new != old and new in known for new, old in zip(found, known, strict=False))
+        if moved and found != list(range(len(found))):
+            raise ValueError(f"The columns {found} must be in the order of training, {known}.")
         return list(getattr(self, "feature_names_in_", [])) or None
 
     def _sides(self, of_users: Any, of_items: Any) -> tuple[Any, Any]:
@@ -195,6 +210,7 @@ class RatingsRBM(_Recommender):
         validation: Any = None,
         monitor: bool = False,
         callback: Callable[[Run], object] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train a new model on rows of (user, item, rating), or of (user, item) with ratings y.
 
@@ -203,15 +219,19 @@ class RatingsRBM(_Recommender):
         user and item that X has. It is scored, and never shown to the model.
         `monitor` shows live panels in a notebook, and a progress bar elsewhere.
         `callback(run)` is called at each point of the history, and may call `run.stop()`.
+        `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
         After an interrupt or a divergence, the last sound model is returned with a warning.
         """
-        with self._training(monitor, callback) as (new, drive):
-            run, stopping = new._begin(X, y, validation)
-            drive(run, partial(ratings_panels, new.settings_["by"].value))
-            new._adopt(stopping.best(run) if stopping else run.learner.model, run)
-        return self
+        return self._fit(monitor, callback, checkpoint, X, y, validation)
 
-    def _begin(self, X: Any, y: Any, validation: Any) -> tuple[Run, Any]:
+    def _learn(self, stages: Stages, X: Any, y: Any, validation: Any) -> None:
+        run, stopping = self._begin(X, y, validation, stages.seed)
+        table = run.learner.table
+        ratings = namespace(table.levels).stack([table.columns, table.levels])
+        stages(run, partial(ratings_panels, self.settings_["by"].value), ratings)
+        self._adopt(stopping.best(run) if stopping else run.learner.model, run)
+
+    def _begin(self, X: Any, y: Any, validation: Any, seed: int) -> tuple[Run, Any]:
         """Check the data and the settings, and make a run with an untrained model."""
         given, device = self.get_params(deep=False), get_device(self.device)
         check_ratings_settings(given, validation is not None)
@@ -226,15 +246,17 @@ class RatingsRBM(_Recommender):
             scored["validation"] = self._held_out(validation)
 
         shape = (*self._sides(*sizes), len(self.levels_))
+        require_training_room(given, (shape[0], shape[1] * shape[2]), dense=False, features=True)
         table = RatingTable(cases, columns, levels, shape, device)
         self.settings_ |= choose_ratings(given, table, validation is not None)
         self.settings_["device"] = Choice(device.name, device.reason)
         values = {name: choice.value for name, choice in self.settings_.items()}
-        return assemble_ratings(table, values, self.levels_, scored, _seed(self.random_state))
+        return assemble_ratings(table, values, self.levels_, scored, seed)
 
     def _read(self, X: Any, y: Any) -> tuple[Array, Array, Array]:
         """Learn the identifiers, and return numbered ratings, sorted, with no pair twice."""
         users, items, ratings, names = read_ratings(X, y, "X")
+        self._numbering = column_numbers(X)
         if hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         if names:
@@ -277,15 +299,17 @@ class RatingsRBM(_Recommender):
         self.history_, self._state = run.history, state_of(run)
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header, _ = super()._contents()
+        header, arrays = super()._contents()
         header |= {"users": self.users_.tolist(), "items": self.items_.tolist()}
-        arrays = {name: getattr(self, f"{name}_") for name in _SAVED}
+        header["numbering"] = self._numbering
+        arrays |= {name: getattr(self, f"{name}_") for name in _SAVED}
         return header, {**arrays, "rated": np.array(self._rated.nonzero())}
 
     def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
         super()._restore(header, arrays)
         for name in _SAVED:
             setattr(self, f"{name}_", arrays[name])
+        self._numbering = list(header.get("numbering", ()))
         self._users = Identifiers(header["users"], "user")
         self._items = Identifiers(header["items"], "item")
         self._note_rated(*arrays["rated"])

@@ -18,9 +18,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._assembly import assemble
 from ._column_types import unit_called
-from ._estimator import open_saved
-from ._fitted import _count, _seed
-from ._inputs import class_codes
+from ._estimator import Driver, checkpoints_at, open_saved
+from ._inputs import _count, _seed, class_codes
 from ._layout import Layout
 from ._recipes import SCHEDULED, check_settings, is_auto, needs_end
 from ._settings_as_json import decode, encode
@@ -30,6 +29,7 @@ from rbm_nb.api._tuning import (
 )
 from ._unit_recipes import given_units, unit_choices
 from ._views import estimator_lab
+from ..base._files import under
 from ..base.arrays import Array, Device
 from ..base.run import Run, _columns
 from ..guide.contrastive_divergence import GradientEstimator, Model
@@ -125,6 +125,7 @@ class RBM(_SelfTuner):
         validation: Any = None,
         monitor: bool = False,
         callback: Callable[[Run], object] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train a new model on X, (cases, columns).
 
@@ -132,9 +133,11 @@ class RBM(_SelfTuner):
         `monitor` shows live panels in a notebook, and a progress bar elsewhere.
         `callback(run)` is called at each point of the history, and may call `run.stop()`.
         It does not see the trial runs.
+        `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
         After an interrupt or a divergence, the last sound model is returned with a warning.
         """
-        with self._training(monitor, callback) as (new, drive):
+        drive = Driver(monitor, callback, checkpoints_at(checkpoint, resuming=False))
+        with self._training(drive) as new:
             X = new._begin(X, y, validation is not None, may_tune=True)
             (new._tune if new._tuning else new._train)(X, validation, drive)
         return self
@@ -147,7 +150,7 @@ class RBM(_SelfTuner):
         for name in ("early_stopping", "max_seconds", "tune"):
             if getattr(self, name) and not is_auto(getattr(self, name)):
                 raise ValueError(f"partial_fit always makes one whole pass, so turn {name} off.")
-        with self._training() as (new, drive):
+        with self._training(drive := Driver(False, None)) as new:
             if hasattr(self, "weights_"):
                 X = self._rows(X)
                 new._classes = class_codes(y, X.shape[0])
@@ -168,6 +171,7 @@ class RBM(_SelfTuner):
         validation: Any = None,
         monitor: bool = False,
         callback: Callable[[Run], object] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Finish an interrupted, stopped or loaded run on the same X, or train `epochs` more.
 
@@ -182,7 +186,8 @@ class RBM(_SelfTuner):
                 f"The run was on {self._place['n_rows']:,} rows, and X has {X.shape[0]:,}. "
                 "Pass the same data to finish it, or give `epochs` to train on this data."
             )
-        with self._training(monitor, callback) as (new, drive):
+        drive = Driver(monitor, callback, checkpoints_at(checkpoint, resuming=True))
+        with self._training(drive) as new:
             if self._classes is not None and len(self._classes) != X.shape[0]:
                 new._classes = None
             tuning, sequel = self._tuning, epochs and self._stage == "main"
@@ -191,7 +196,8 @@ class RBM(_SelfTuner):
             new._settle(X, validation is not None)
             if sequel and is_auto(self.learning_rate):
                 new._calm_rate(X, validation is not None)
-            if new._place and new.settings_["epochs"] != self.settings_.get("epochs"):
+            longer = new.settings_["epochs"] != self.settings_.get("epochs")
+            if new._place and longer:
                 new._place = {**new._place, "epochs": float(new.settings_["epochs"].value)}
             # A model that was best under other settings is no longer a fair rival.
             names = {*new.settings_, *self.settings_} - {"epochs", "max_seconds", "device"}
@@ -200,12 +206,15 @@ class RBM(_SelfTuner):
                 new._leave_tuning()
             if new._stage == "search":
                 new._tune(X, validation, drive)
+            elif self._ended and not (epochs or altered or longer):
+                pass  # an unbroken run would not have gone on past an early stop either
             elif new._stage == "main":
                 new._finish(X, validation, drive)
             else:
                 new._train(X, validation, drive, epochs, altered)
         after = self._place
-        if after and before and after["steps"] == before["steps"] and not after["stopped"]:
+        idle = after and before and after["steps"] == before["steps"]
+        if idle and (self._ended or not (after and after["stopped"])):
             warnings.warn("No update was made. To go on past the end, give `epochs`.", stacklevel=2)
         return self
 
@@ -274,8 +283,15 @@ class RBM(_SelfTuner):
         else:
             self._become_binary()
         self._place, self._classes = header["run"], arrays.get("classes")
+        self._ended = header.get("checkpoint") == "ended"
+        base = arrays.get("base_bias", self.visible_bias_)
+        if (
+            len(self.visible_._owner) != len(self.weights_)
+            or base.shape != self.visible_bias_.shape
+        ):
+            raise ValueError("The parameters do not fit the columns.")
         self._tuning = Tuning.from_json(header["tuning"]) if header.get("tuning") else None
-        self._snapshot = {key[4:]: array for key, array in arrays.items() if key.startswith("run/")}
+        self._snapshot = under("run/", arrays)
         self.history_ = _columns(self._place["records"] if self._place else [])
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@
 __all__ = ['ReplicatedSoftmax']
 
 # %% ../../nbs/api/replicated_softmax.ipynb #27e039dc
+import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Self
@@ -16,14 +17,15 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ._assembly import stream
-from ._estimator import Estimator, state_of
-from ._fitted import _count, _seed
-from ._inputs import by_blocks
-from ._likelihood import _digest
+from ._estimator import state_of
+from ._inputs import _count, by_blocks
+from ._likelihood import _digest, check_method, checked_effort
+from ._recipes import check_settings
+from ._resuming import Resumable, Stages
+from ._room import require_training_room
 from rbm_nb.api._topics_recipe import (
     assemble_topics,
     check_counts,
-    check_topic_settings,
     choose_topic_settings,
     lengths_of,
     topic_panels,
@@ -46,7 +48,7 @@ from ..guide.introduction import Choice
 from ..guide.learning_rate import Schedule
 
 # %% ../../nbs/api/replicated_softmax.ipynb #4109de62
-class _Topics(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+class _Topics(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Resumable):  # type: ignore[misc]
     weights_: Array
     visible_bias_: Array
     hidden_bias_: Array
@@ -154,8 +156,7 @@ class _Scorer(_Topics):
         return float(self.score_samples(X).mean())
 
     def _method(self, method: str) -> str:
-        if method not in ("auto", "exact", "ais"):
-            raise ValueError(f'method must be "auto", "exact" or "ais", not {method!r}.')
+        check_method(method)
         usual = "exact" if len(self.hidden_bias_) <= MAX_EXACT_UNITS else "ais"
         return usual if method == "auto" else method
 
@@ -164,7 +165,7 @@ class _Scorer(_Topics):
     ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
         """Each document's log-probability, three standard errors of it, and its length."""
         model, counts = self._model(float), check_counts(self, X)
-        effort = _count("temperatures", temperatures, 2), _count("chains", chains, 2)
+        effort = checked_effort(model, temperatures, chains)
         lengths = lengths_of(counts)
         if self._method(method) == "exact":
             log_z, error = log_partitions(self._once("exact", all_heights), lengths), 0 * lengths
@@ -234,29 +235,33 @@ class ReplicatedSoftmax(_Scorer):
         validation: Any = None,
         monitor: bool = False,
         callback: Callable[[Run], object] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train a new model on the whole-number counts X, (documents, words). `y` is ignored.
 
         `validation` is held-out counts, which get a curve in the history and change nothing.
         `monitor` shows live panels in a notebook, and a progress bar elsewhere.
         `callback(run)` is called at each point of the history, and may call `run.stop()`.
+        `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
         After an interrupt or a divergence, the last sound model is returned with a warning.
         """
-        with self._training(monitor, callback) as (new, drive):
-            run = new._begin(X, validation)
-            drive(run, partial(topic_panels, new._words()))
-            model = run.learner.model.to(Device("cpu"))
-            new.weights_, new.visible_bias_, new.hidden_bias_ = model.parameters.values()
-            new.history_, new._state, new._known = run.history, state_of(run), {}
-        return self
+        return self._fit(monitor, callback, checkpoint, X, y, validation)
 
-    def _begin(self, X: Any, validation: Any) -> Run:
+    def _learn(self, stages: Stages, X: Any, y: Any, validation: Any) -> None:
+        run = self._begin(X, validation, stages.seed)
+        stages(run, partial(topic_panels, self._words()), run.probe)
+        model = run.learner.model.to(Device("cpu"))
+        self.weights_, self.visible_bias_, self.hidden_bias_ = model.parameters.values()
+        self.history_, self._state, self._known = run.history, state_of(run), {}
+
+    def _begin(self, X: Any, validation: Any, seed: int) -> Run:
         """Check the data and the settings, and make a run with an untrained model."""
         given, device = self.get_params(deep=False), get_device(self.device)
-        check_topic_settings(given)
+        check_settings(given)
         counts = self._with_words(X, "X", reset=True)
+        require_training_room(given, counts.shape)
         held_out = None if validation is None else self._with_words(validation, "validation")
-        chosen, seed = choose_topic_settings(given, counts), _seed(self.random_state)
+        chosen = choose_topic_settings(given, counts)
         self.settings_ = {**chosen, "device": Choice(device.name, device.reason)}
         self._ais_seed = stream(seed, "ais")
         values = {name: choice.value for name, choice in chosen.items()}
@@ -271,9 +276,9 @@ class ReplicatedSoftmax(_Scorer):
         return counts[lengths > 0]
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header, _ = super()._contents()
+        header, arrays = super()._contents()
         header |= {"columns": self._columns, "ais_seed": self._ais_seed}
-        return header, {name: getattr(self, f"{name}_") for name in _ARRAYS}
+        return header, arrays | {name: getattr(self, f"{name}_") for name in _ARRAYS}
 
     def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
         super()._restore(header, arrays)

@@ -63,9 +63,9 @@ class Converted:
         return np.array(self._summary[2], dtype)
 
 
-def blocks(data: Any) -> Iterator[Any]:
-    """The rows of a matrix, in order, about a million entries at a time."""
-    size = max(1, _BLOCK // data.shape[1])
+def blocks(data: Any, most: int = _BLOCK) -> Iterator[Any]:
+    """The rows of a matrix, in order, about a million entries or `most` rows at a time."""
+    size = min(most, max(1, _BLOCK // data.shape[1]))
     return (data[at : at + size] for at in range(0, data.shape[0], size))
 
 # %% ../../nbs/base/feed.ipynb #2f48aa43

@@ -9,7 +9,6 @@ __all__ = ['Array', 'namespace', 'to_numpy', 'Device', 'device_of', 'get_device'
 
 # %% ../../nbs/base/arrays.ipynb #39e307c3
 import math
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 from . import _gpu
+from ._memory import host_memory
 
 #: A NumPy or a CuPy array. The two share an interface but no base class.
 Array: TypeAlias = Any
@@ -60,12 +60,11 @@ class Device:
         return self.xp.asarray(values, dtype=dtype, order="C")
 
     def room(self) -> float:
-        """Bytes to be had: a GPU's free memory, or all of the computer's (infinite on Windows)."""
+        """Bytes to be had: a GPU's free memory, or all of the computer's that is allowed us."""
         if self.name == "gpu":
             free = self.xp.cuda.Device().mem_info[0]
             return float(free + self.xp.get_default_memory_pool().free_bytes())
-        known = hasattr(os, "sysconf")
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else math.inf
+        return host_memory()
 
     def require(self, n_bytes: float, what: str, remedy: str) -> None:
         """Raise a ValueError with both sizes if `what`, which takes `n_bytes`, cannot fit here."""
@@ -86,7 +85,7 @@ def get_device(name: str = "auto") -> Device:
 
     If the GPU cannot be used, "auto" gives the CPU with the reason, and "gpu" raises it.
     """
-    if name not in ("auto", "cpu", "gpu"):
+    if not isinstance(name, str) or name not in ("auto", "cpu", "gpu"):
         raise ValueError(f'device must be "auto", "cpu" or "gpu", not {name!r}.')
     if name == "cpu":
         return Device("cpu", "given")

@@ -23,6 +23,10 @@ if TYPE_CHECKING:  # training must work where nothing is installed to draw with
     from rbm_nb.base.panels import Panel
 
 # %% ../../nbs/base/monitor.ipynb #5a058565
+# Jupyter typesets whatever stands between two dollar signs, even in escaped text, but not in here.
+_NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'
+
+
 def _kernel() -> Any:
     """The Jupyter kernel that is running us, or None."""
     ipython = sys.modules.get("IPython")
@@ -78,8 +82,9 @@ class _Screen:
             for heading, text in self._remarks.items()
         )
         self.status.value = (
-            '<div style="max-width:800px; font-variant-numeric:tabular-nums; line-height:1.6">'
-            f"{_status(run)} &nbsp; <b>{html.escape(message or run.stopped or '')}</b>"
+            f"<div {_NO_MATHS} "
+            'style="max-width:800px; font-variant-numeric:tabular-nums; line-height:1.6">'
+            f"{html.escape(_status(run))} &nbsp; <b>{html.escape(message or run.stopped or '')}</b>"
             '<div style="height:3px; background:var(--jp-border-color2, #ddd)">'
             f'<div style="height:3px; width:{filled:.1f}%; background:#0072B2"></div></div>'
             f"{remarks}</div>"

@@ -17,6 +17,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .monitor import _NO_MATHS
+
 # %% ../../nbs/base/results.ipynb #3e7fb32b
 def _label(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float | np.floating) else str(value)
@@ -122,4 +124,4 @@ class Results:
 
         heading, *lines = self._lines()
         body = "".join(row("td", line) for line in lines)
-        return f'<table class="tex2jax_ignore">{row("th", heading)}{body}</table>'
+        return f"<table {_NO_MATHS}>{row('th', heading)}{body}</table>"

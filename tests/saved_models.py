@@ -1,0 +1,43 @@
+"""Run this file once for a new format. It saves every model, and records what each one gives."""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+from models import MODELS
+
+from rbm_nb import load
+from rbm_nb.base._files import FORMAT
+
+SAVED = Path(__file__).parent / "saved"
+
+
+def results(example, model):
+    """The first few of each output; and again at the end of training, if that can be resumed."""
+
+    def now():
+        return {name: np.ravel(a)[:12].tolist() for name, a in example.outputs(model).items()}
+
+    found = {"saved": now()}
+    if getattr(model, "_progress", None) or example.name == "RBM":
+        example.resume(model)
+        found["resumed"] = now()
+    return found
+
+
+def interrupt(run):
+    if run.steps:
+        raise KeyboardInterrupt
+
+
+if __name__ == "__main__":
+    (folder := SAVED / f"format_{FORMAT}").mkdir()  # a released format is never written again
+    warnings.simplefilter("ignore")
+    recorded = {}
+    for example in MODELS:
+        path = folder / f"{example.name}.rbm"
+        epochs = 20 if example.name == "RatingsRBM" else 5
+        example.fit(None, {"epochs": epochs}, callback=interrupt).save(path)
+        recorded[example.name] = results(example, load(path))
+    (folder / "results.json").write_text(json.dumps(recorded) + "\n")
