@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: lab test test-slow test-browser notebooks check nb claims benchmark
+.PHONY: lab test test-slow test-browser notebooks check nb claims docs benchmark
 
 # Open the course map in JupyterLab. ARGS go to JupyterLab.
 lab: $(VENV)/.course
@@ -39,6 +39,14 @@ nb: $(VENV)/.dev
 # Rebuild the verdicts on the guide's claims. It can be resumed. make claims SECTIONS="7 9"
 claims: $(VENV)/.dev
 	$(BIN)/python tools/claims.py measure $(SECTIONS)
+
+# The site, in _docs/, from the stored outputs. Needs micromamba, which fetches Quarto.
+docs: $(VENV)/.dev .quarto-env/bin/quarto
+	micromamba run --prefix $(abspath .quarto-env) $(abspath $(BIN))/python -m tools.docs
+
+.quarto-env/bin/quarto:
+	@command -v micromamba >/dev/null || { echo "make docs needs micromamba on PATH."; exit 1; }
+	micromamba create --yes --quiet --prefix $(abspath .quarto-env) --override-channels --channel conda-forge quarto=1.9
 
 benchmark: $(VENV)/.dev
 	$(BIN)/python -m pip install --quiet torch

@@ -1,0 +1,1 @@
+"""The site: the notebooks with their stored outputs, the manual and the API reference."""
