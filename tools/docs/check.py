@@ -10,7 +10,7 @@ class _Scan(HTMLParser):
 
     def __init__(self, path: Path) -> None:
         super().__init__()
-        self.anchors: set[str] = set()
+        self.anchors: set[str] = {""}  # a link with no anchor
         self.links: set[str] = set()
         self.faults: list[str] = []
         self.feed(path.read_text(encoding="utf-8"))
@@ -42,8 +42,7 @@ def faults(site: Path) -> list[str]:
                 target /= "index.html"
             if not (target.is_file() and target.is_relative_to(site)):
                 scan.faults.append(f"dead link {link}")
-            elif url.fragment and target in scans:
-                if unquote(url.fragment) not in scans[target].anchors:
-                    scan.faults.append(f"dead anchor {link}")
+            elif target in scans and unquote(url.fragment) not in scans[target].anchors:
+                scan.faults.append(f"dead anchor {link}")
         found += [f"{path.relative_to(site)}: {fault}" for fault in scan.faults]
     return found
