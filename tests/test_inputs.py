@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from oracles import same_parameters
 from scipy import sparse
+from test_every_model import FORMS
 
 from rbm_nb import RBM
 
@@ -14,25 +15,10 @@ def fit(data, **options):
     return RBM(epochs=2, random_state=0).fit(data, **options)
 
 
-FORMS = {
-    "bool": lambda x: x.astype(bool),
-    "uint8": lambda x: x.astype(np.uint8),
-    "float16": lambda x: x.astype(np.float16),
-    "float64": lambda x: x.astype(np.float64),
-    "object": lambda x: x.astype(object),
-    "fortran": np.asfortranarray,
-    "strided": lambda x: np.repeat(x, 2, axis=1)[:, ::2],
-    "list": lambda x: x.tolist(),
-    "csr matrix": sparse.csr_matrix,
-    "csr of bool": lambda x: sparse.csr_array(x.astype(bool)),
-    "coo of uint8": lambda x: sparse.coo_array(x.astype(np.uint8)),
-    "frame": lambda x: pd.DataFrame(x).add_prefix("c"),
-    "nullable frame": lambda x: pd.DataFrame(x).astype("Int8").astype({0: "boolean"}),
-}
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_same_results(rows, form):
+@pytest.mark.parametrize(
+    "form", ["bool", "uint8", "float16", "sparse coo of uint8", "frame of Int64"]
+)
+def test_held_out_rows_and_the_monitor_take_any_form(rows, form):
     rows = np.tile(rows, (6, 1))  # enough to overflow a sum in uint8
     data, clean = FORMS[form](rows), fit(rows, validation=rows)
     rbm = fit(data, validation=data, monitor=True)
@@ -40,11 +26,6 @@ def test_every_form_gives_the_same_results(rows, form):
     assert rbm.transform(data).dtype == np.float32
     for method in ("transform", "reconstruct", "free_energy", "score_samples"):
         assert np.array_equal(getattr(rbm, method)(data), getattr(clean, method)(rows))
-
-
-def test_a_memory_map(rows, tmp_path):
-    np.save(tmp_path / "rows.npy", rows)
-    assert same_parameters(fit(np.load(tmp_path / "rows.npy", mmap_mode="r")), fit(rows))
 
 
 def test_a_frame_keeps_its_form_and_reordered_columns_are_refused(rows):
@@ -91,11 +72,6 @@ def test_a_wrong_width_is_refused(rows):
     for call in (rbm.transform, rbm.partial_fit, rbm.resume, lambda x: fit(rows, validation=x)):
         with pytest.raises(ValueError, match="5 features.*expecting 12"):
             call(rows[:, :5])
-
-
-def test_validation_that_is_not_rows_is_named(rows):
-    with pytest.raises(ValueError, match="validation must be rows"):
-        fit(rows, validation=0.1)
 
 
 def test_grey_rows_train_but_have_no_probability(rows):

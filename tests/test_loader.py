@@ -123,7 +123,10 @@ class Trap:
 
 def with_entry(path, name, data, compression=zipfile.ZIP_STORED):
     """Write the saved RBM at `path`, with one entry replaced."""
-    with zipfile.ZipFile(saved(BY_NAME["RBM"])) as old, zipfile.ZipFile(path, "w", compression) as new:
+    with (
+        zipfile.ZipFile(saved(BY_NAME["RBM"])) as old,
+        zipfile.ZipFile(path, "w", compression) as new,
+    ):
         for each in old.namelist():
             new.writestr(each, data if each == name else old.read(each))
 
@@ -190,9 +193,13 @@ def test_a_file_from_the_gpu_opens_and_resumes_on_the_cpu(example, path):
             raise KeyboardInterrupt
 
     with pytest.warns(UserWarning, match="Interrupted"):
-        model = example.fit(None, {"device": "gpu", "epochs": 60}, callback=interrupt, checkpoint=path)
+        model = example.fit(
+            None, {"device": "gpu", "epochs": 60}, callback=interrupt, checkpoint=path
+        )
     on_cpu = load(path, device="cpu")
-    np.testing.assert_allclose(*(example.outputs(m)[example.methods[0]] for m in (on_cpu, model)), atol=0.02)
+    np.testing.assert_allclose(
+        *(example.outputs(m)[example.methods[0]] for m in (on_cpu, model)), atol=0.02
+    )
     assert not same_model(example.resume(on_cpu), model)
 
 

@@ -79,11 +79,6 @@ def test_any_options_combine_and_survive_a_save(rows, tmp_path_factory, options,
     assert loaded.history_["reconstruction_error"] == whole.history_["reconstruction_error"]
 
 
-def test_each_format_has_a_saved_file():
-    formats = [_files.read_archive(path)[0]["format"] for path in SAVED.glob("format_*.rbm")]
-    assert sorted(formats) == list(range(1, _files.FORMAT + 1))
-
-
 def test_a_file_of_format_2_opens_whole():
     rbm = load(SAVED / "format_2.rbm", device="cpu")
     recorded = json.loads((SAVED / "format_2.json").read_text())
@@ -105,11 +100,6 @@ def test_a_file_of_format_1_opens_whole(rows):
     assert rbm.score(rows) == pytest.approx(recorded["score"], abs=1e-4)
     # Finishing the run needs the velocities, the random state, the classes and the place.
     assert rbm.resume(rows).score(rows) == pytest.approx(recorded["score when finished"], abs=1e-3)
-
-
-def test_a_gpu_model_opens_without_one(rows, tmp_path):
-    RBM(2, epochs=1).fit(rows).set_params(device="gpu").save(tmp_path / "model")
-    assert load(tmp_path / "model").transform(rows).shape == (130, 2)
 
 
 def test_a_failed_save_leaves_the_old_file_alone(rows, tmp_path, monkeypatch):

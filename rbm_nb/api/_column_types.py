@@ -6,6 +6,7 @@
 __all__ = ['unit_called', 'choose_layout']
 
 # %% ../../nbs/api/column_types.ipynb #261d0a29
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -70,21 +71,24 @@ def _categories(table: Any, column: int, name: Any) -> tuple[Any, ...]:
         )
     if len(labels) > max(20, table.shape[0] / 4):
         warnings.warn(
-            f"Column {name!r} has {len(labels):,} categories in {table.shape[0]:,} rows, too many to "
-            "learn. If it is an identifier, make it the index. If it is numbers held as text, use "
-            "pandas.to_numeric.",
+            f"Column {name!r} has {len(labels):,} categories in {table.shape[0]:,} rows, too many "
+            "to learn. If it is an identifier, make it the index. If it is numbers held as text, "
+            "use pandas.to_numeric.",
             stacklevel=2,
         )
     return labels
 
 # %% ../../nbs/api/column_types.ipynb #96a7543f
 def _warn_of_empty_columns(numbers: Any, names: Sequence[Any]) -> None:
-    if has_gaps(numbers):
-        each = (np.isnan(Device("cpu").put(block, float)).all(axis=0) for block in blocks(numbers))
-        if len(empty := np.flatnonzero(reduce(np.logical_and, each))):
-            which = str([names[column] for column in empty])[:200]
-            message = f"The columns {which} hold only gaps, so nothing can be learned of them."
-            warnings.warn(f"{message} Drop them.", stacklevel=2)
+    if not has_gaps(numbers):
+        return
+    what, size = "A dense copy of X, which has gaps,", 4 * math.prod(numbers.shape)
+    Device("cpu").require(size, what, "Use fewer rows, or fewer columns.")  # before a long scan
+    each = (np.isnan(Device("cpu").put(block, float)).all(axis=0) for block in blocks(numbers))
+    if len(empty := np.flatnonzero(reduce(np.logical_and, each))):
+        which = str([names[column] for column in empty.tolist()])[:200]
+        message = f"The columns {which} hold only gaps, so nothing can be learned of them."
+        warnings.warn(f"{message} Drop them.", stacklevel=2)
 
 
 def _warn_of_doubts(numbers: Any, guessed: list[int], names: Sequence[Any], whole: bool) -> None:

@@ -16,10 +16,11 @@ import numpy as np
 
 from ._assembly import assemble, stream
 from ._estimator import Chooser
-from ._inputs import _count, by_blocks, spaced_rows
+from ._inputs import by_blocks, spaced_rows
 from ._recipes import UNOFFERED, check_plain_schedules, check_settings, choose, is_auto
 from ._resuming import Stages
 from ._views import default_panels
+from ..base._counts import require_count
 from ..base.arrays import Array, Device, Random, device_of
 from ..base.run import Run
 from rbm_nb.beyond.deep_boltzmann_machines import (
@@ -52,7 +53,7 @@ def _given_sizes(n_hidden: Any) -> tuple[int, ...]:
             "n_hidden must give the sizes of two or more hidden layers, such as (500, 100), not "
             f"{n_hidden!r}. For one hidden layer, use RBM."
         )
-    return tuple(_count("Each size in n_hidden", size) for size in sizes)
+    return tuple(require_count("Each size in n_hidden", size) for size in sizes)
 
 
 def check_dbm(given: Mapping[str, Any]) -> None:
@@ -62,7 +63,7 @@ def check_dbm(given: Mapping[str, Any]) -> None:
         _given_sizes(given["n_hidden"])
     for name, least in {"sweeps": 1, "pretrain_epochs": 0}.items():
         if not is_auto(given[name]):
-            _count(name, given[name], least)
+            require_count(name, given[name], least)
     if not is_auto(given["upper_rate"]):
         _check_upper_rate(given["upper_rate"])
     check_plain_schedules(given, "a DBM")

@@ -18,13 +18,14 @@ from sklearn.utils.validation import check_is_fitted
 from ._diagnosis import diagnosis_of
 from ._estimator import Estimator
 from ._held_out import fewest_states
-from ._inputs import _count, _seed, by_blocks, check_rows, has_gaps
+from ._inputs import _seed, by_blocks, check_rows, has_gaps
 from ._layout import Layout
 from ._likelihood import Normalizer, energy_offset
 from ._ranges import check_states
 from ._recipes import is_auto
 from ._room import require_rows
 from .findings import Diagnosis
+from ..base._counts import require_count
 from ..base.arrays import Array, Device, Random, device_of, get_device, namespace, to_numpy
 from ..beyond.annealing import Estimate
 from ..beyond.tempering import exact_samples, tempered_samples
@@ -41,7 +42,8 @@ from ..guide.rectified_units import why_no_likelihood
 # %% ../../nbs/api/fitted.ipynb #673b19e2
 _FILL_FIRST = 'Drop such rows, fill them in, or use missing="impute".'
 _NOT_WHOLE = (
-    "Only a whole row has a free energy or a likelihood. Drop such rows, or `impute` first."
+    "Only a whole row has a free energy or a likelihood. Drop such rows, or first use "
+    "impute(X, draw=True)."
 )
 
 
@@ -66,20 +68,25 @@ class _Reader(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # 
         means = self._apply(X, reconstruct)
         return self.visible_._decode(means, X)
 
-    def impute(self, X: Any, *, steps: int = 200, random_state: Any = 0) -> Any:
+    def impute(self, X: Any, *, steps: int = 200, draw: bool = False, random_state: Any = 0) -> Any:
         """A copy of X with each NaN filled in, given the rest of its row.
 
         A gap gets its mean over `steps` Gibbs steps, or the likeliest category. A DataFrame keeps
         its index and types, so in a column of integers or booleans the mean is rounded.
+        With `draw`, a row's gaps get one joint sample instead, and each `random_state` another.
         """
         (model, device), table = self._model(), check_rows(self, X)
-        steps, random = _count("steps", steps), Random(_seed(random_state), device)
+        steps, random = require_count("steps", steps), Random(_seed(random_state), device)
         if gaussian_coupling(model) >= 1:
             self._likely_model()
 
+        if draw and self.missing == "mask":
+            raise ValueError('missing="mask" gives only means. To draw, fit with missing="impute".')
+
         def fill(rows: Array) -> Array:
-            masked = self.missing == "mask"
-            return impute_masked(model, rows) if masked else impute(model, rows, random, steps)
+            if self.missing == "mask":
+                return impute_masked(model, rows)
+            return impute(model, rows, random, steps, draw=draw)
 
         filled = by_blocks(self.visible_._encode(table, "X", None), device, fill)
         return self.visible_._fill(table, _finite(filled))
@@ -158,9 +165,9 @@ class _Sampler(_Reader):
         A model of a DataFrame returns one, unless it is wholly binary.
         """
         (model, device), layout = self._model(), self.visible_
-        n, seed = _count("n", n), _seed(random_state)
+        n, seed = require_count("n", n), _seed(random_state)
         require_rows("n", n, model.weights.shape, device)
-        length = None if is_auto(steps) else _count("steps", steps)
+        length = None if is_auto(steps) else require_count("steps", steps)
         if gaussian_coupling(model) >= 1:
             self._likely_model()
         if not means and layout.unit == Gaussian(1) and not layout._as_is:

@@ -131,12 +131,6 @@ def _seed(random_state: Any) -> int:
             f"numpy.random.RandomState, not {random_state!r}."
         ) from None
 
-
-def _count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
-    return int(value)
-
 # %% ../../nbs/api/inputs.ipynb #8d4f1f1a
 _MOST_ROWS = 2048  # narrow rows may still make a wide layer
 

@@ -225,14 +225,9 @@ class Layout(_Encoder):
                 if contents(table.iloc[:, j]) == "integers":  # rounding might give 0
                     guesses.isetitem(j, np.where(guesses.iloc[:, j] < 0, -1.0, 1.0))
         table = table.copy(deep=False)
-        for j, dtype in enumerate(
-            table.dtypes
-        ):  # a record's None says nothing of its column's type
-            if (
-                dtype == np.dtype(object)
-                and j not in self.categories
-                and table.iloc[:, j].isna().all()
-            ):
+        for j in map(int, np.flatnonzero(table.dtypes == np.dtype(object))):
+            # A record's None says nothing of its column's type.
+            if j not in self.categories and table.iloc[:, j].isna().all():
                 table.isetitem(j, _as_floats(table.iloc[:, j], "X"))
                 if j in self.booleans:
                     table.isetitem(j, table.iloc[:, j].astype("boolean"))

@@ -14,8 +14,9 @@ import numpy as np
 
 from ._assembly import stream
 from ._held_out import fewest_states
-from ._inputs import _count, spaced_rows
+from ._inputs import spaced_rows
 from ._room import require_rows
+from ..base._counts import require_count
 from ..base.arrays import Array, Device, Random, device_of, to_numpy
 from ..beyond.annealing import Estimate, ais, both_ways, reverse_ais
 from ..guide.contrastive_divergence import MAX_EXACT_UNITS, Model, exact_log_partition, gibbs
@@ -44,7 +45,10 @@ def check_method(method: str) -> None:
 
 def checked_effort(model: Model, temperatures: int, chains: int) -> tuple[int, int]:
     """The two sizes of an annealing of `model`, if they are sensible and fit in memory."""
-    temperatures, chains = _count("temperatures", temperatures, 2), _count("chains", chains, 2)
+    temperatures, chains = (
+        require_count("temperatures", temperatures, 2),
+        require_count("chains", chains, 2),
+    )
     require_rows("temperatures", temperatures, [2], Device("cpu"))
     require_rows("chains", chains, model.weights.shape, device_of(model.weights))
     return temperatures, chains

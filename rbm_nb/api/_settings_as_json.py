@@ -23,7 +23,7 @@ from ..guide.missing_values import MaskedCD
 from ..guide.momentum import HalveWhileUnstable, MomentumSwitch
 from ..guide.rectified_units import Binomial, Rectified
 from ..guide.softmax_units import Multinomial, Softmax
-from ..guide.unit_types import Blocks, Spin, _sized
+from ..guide.unit_types import Blocks, Spin, _require_unit, _sized
 from ..guide.varieties_of_cd import FastPCD, PersistentCD
 
 _ESTIMATORS = (
@@ -77,5 +77,6 @@ def decode(value: Any) -> Any:
         return {"tuple": tuple, "dict": dict}[value["type"]](parts["items"])
     if value["type"] == "Layout":
         parts |= {name: np.array(parts[name]) for name in ("start", "center", "scale")}
+        _require_unit(parts["unit"])
         parts["unit"] = _sized(parts["unit"], len(Layout(**parts)._owner))
     return _TYPES[value["type"]](**parts)

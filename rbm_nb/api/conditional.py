@@ -29,13 +29,14 @@ from rbm_nb.api._conditional_recipe import (
 from ._estimator import Chooser, state_of
 from ._frames import new_frame
 from ._held_out import fewest_states
-from ._inputs import _count, _seed, by_blocks, is_frame
+from ._inputs import _seed, by_blocks, is_frame
 from ._layout import Layout
 from ._resuming import Resumable, Stages
 from ._room import require_rows, require_training_room
 from ._sequence_inputs import Sequences
 from ._settings_as_json import decode, encode
 from ._unit_recipes import unit_choices
+from ..base._counts import require_count
 from ..base.arrays import Array, Device, Random, device_of, get_device, namespace, to_numpy
 from ..base.run import DivergenceWarning, Run
 from ..beyond.annealing import Estimate
@@ -171,7 +172,7 @@ class _Continuer(_Reader):
 
         With `smooth`, real columns leave out their own noise, and only the hidden units add any.
         """
-        model, steps = self._model(), _count("steps", steps)
+        model, steps = self._model(), require_count("steps", steps)
         random = Random(_seed(random_state), get_device(self.device))
         draw = partial(sample_frame, model, random=random, steps=steps, smooth=smooth)
         return self._continue(start, n_frames, draw, self.visible_.booleans)
@@ -179,7 +180,7 @@ class _Continuer(_Reader):
     def _continue(
         self, start: Any, n_frames: int, next_frame: Callable[[Array], Array], booleans: Any
     ) -> Any:
-        n_frames, data = _count("n_frames", n_frames), Sequences.check(self, start, "start")
+        n_frames, data = require_count("n_frames", n_frames), Sequences.check(self, start, "start")
         for name, length in zip(data.names, data.lengths, strict=True):
             if length < self.order_:
                 raise ValueError(f"{name} must have at least {self.order_} frames, not {length}.")

@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._column_types import choose_layout
 from ._held_out import fewest_states
-from ._inputs import FILL_FIRST, _count, _seed, by_blocks, check_rows, spaced_rows
+from ._inputs import FILL_FIRST, _seed, by_blocks, check_rows, spaced_rows
 from ._layout import Layout
 from ._likelihood import Normalizer
 from ._ranges import check_states
@@ -40,6 +40,7 @@ from rbm_nb.api._stack import (
 )
 from ._unit_recipes import unit_choices
 from .classifier import _labels, _one_hot, _pack_labels, _unpack_labels
+from ..base._counts import require_count
 from ..base.arrays import Array, Device, Random, get_device, to_numpy
 from ..base.run import Run
 from ..beyond.annealing import Estimate
@@ -93,9 +94,9 @@ class _Believer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Resumable):  
         `RBM.sample`: exactly if it is small, or else by tempering, for `steps` steps if given.
         """
         (*lower, top), device = self._stack()
-        n, seed = _count("n", n), _seed(random_state)
+        n, seed = require_count("n", n), _seed(random_state)
         require_rows("n", n, [len(self.weights_[0]), *map(len, self.hidden_biases_)], device)
-        length = None if is_auto(steps) else _count("steps", steps)
+        length = None if is_auto(steps) else require_count("steps", steps)
         if label is not None:
             top = clamp_label(top, self._number(label))
         if length is None and fewest_states(top) <= 2**MAX_EXACT_UNITS:
@@ -127,7 +128,7 @@ class _Believer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Resumable):  
         stack, device = self._stack()
         if reason := why_no_likelihood(stack[0]):
             raise ValueError(reason)
-        rows, draws = self._rows(X), _count("draws", draws, 2)
+        rows, draws = self._rows(X), require_count("draws", draws, 2)
         require_rows("draws", draws, [min(rows.shape[0], 2048)], device)
         random = Random(_seed(random_state), device)
 
@@ -324,6 +325,8 @@ class DBN(_Believer):
         found = zip(self.weights_, self.visible_biases_, self.hidden_biases_, strict=True)
         if [(w.shape, a.shape + b.shape) for w, a, b in found] != [(s, s) for s in shapes]:
             raise ValueError("The layers do not fit the columns, the labels or each other.")
+        if arrays["base_bias"].shape != self.visible_biases_[-1].shape:
+            raise ValueError("The base rates do not fit the layers.")
 
     def _size(self) -> str:
         sizes = len(self.weights_[0]), *map(len, self.hidden_biases_)

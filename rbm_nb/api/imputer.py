@@ -33,9 +33,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
         if not isinstance(self.rbm, RBM | None):
             raise ValueError(f"rbm must be an RBM or None, not {self.rbm!r}.")
         rbm = RBM(random_state=0) if self.rbm is None else clone(self.rbm)
-        self.rbm_ = rbm.set_params(missing="impute" if rbm.missing == "error" else rbm.missing).fit(
-            X
-        )
+        missing = "impute" if rbm.missing == "error" else rbm.missing
+        self.rbm_ = rbm.set_params(missing=missing).fit(X)
         return self
 
     def transform(self, X: Any) -> Any:

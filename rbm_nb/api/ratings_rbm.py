@@ -19,7 +19,6 @@ from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.utils.validation import check_is_fitted
 
 from ._estimator import state_of
-from ._inputs import _count
 from rbm_nb.api._rating_tables import (
     Identifiers,
     column_numbers,
@@ -36,6 +35,7 @@ from rbm_nb.api._ratings_recipe import (
 )
 from ._resuming import Resumable, Stages
 from ._room import require_training_room
+from ..base._counts import require_count
 from ..base.arrays import Array, Device, get_device, namespace, to_numpy
 from ..base.run import Run
 from ..beyond.ratings import RatingTable, hidden_means, level_probabilities
@@ -88,7 +88,7 @@ class _Recommender(RegressorMixin, Resumable):  # type: ignore[misc]
         Items that the user rated in training are left out, unless `include_rated`.
         """
         check_is_fitted(self, "weights_")
-        n, items = _count("n", n), np.arange(len(self.items_))
+        n, items = require_count("n", n), np.arange(len(self.items_))
         (number,) = self._users.numbers(np.fromiter([user], object))
         if not include_rated:
             items = np.delete(items, self._rated[[number]].indices)

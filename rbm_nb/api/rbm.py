@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._assembly import assemble
 from ._column_types import unit_called
 from ._estimator import Driver, checkpoints_at, open_saved
-from ._inputs import _count, _seed, class_codes
+from ._inputs import _seed, class_codes
 from ._layout import Layout
 from ._recipes import SCHEDULED, check_settings, is_auto, needs_end
 from ._settings_as_json import decode, encode
@@ -29,6 +29,7 @@ from rbm_nb.api._tuning import (
 )
 from ._unit_recipes import given_units, unit_choices
 from ._views import estimator_lab
+from ..base._counts import require_count
 from ..base._files import under
 from ..base.arrays import Array, Device
 from ..base.run import Run, _columns
@@ -180,7 +181,7 @@ class RBM(_SelfTuner):
         check_is_fitted(self, "weights_")
         X, before = self._rows(X), self._place
         if epochs is not None:
-            epochs = _count("epochs", epochs)
+            epochs = require_count("epochs", epochs)
         elif self._place and self._place["n_rows"] != X.shape[0]:
             raise ValueError(
                 f"The run was on {self._place['n_rows']:,} rows, and X has {X.shape[0]:,}. "

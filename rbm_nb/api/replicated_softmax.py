@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._assembly import stream
 from ._estimator import state_of
-from ._inputs import _count, by_blocks
+from ._inputs import by_blocks
 from ._likelihood import _digest, check_method, checked_effort
 from ._recipes import check_settings
 from ._resuming import Resumable, Stages
@@ -30,6 +30,7 @@ from rbm_nb.api._topics_recipe import (
     lengths_of,
     topic_panels,
 )
+from ..base._counts import require_count
 from ..base.arrays import Array, Device, device_of, get_device
 from ..base.run import Run
 from ..beyond.annealing import Estimate
@@ -68,7 +69,7 @@ class _Topics(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Resumable):  # 
         """
         check_is_fitted(self, "weights_")
         words = self._words(vocabulary)
-        best = topic_words(-self.weights_ if off else self.weights_, _count("n", n))
+        best = topic_words(-self.weights_ if off else self.weights_, require_count("n", n))
         return [[words[word] for word in row] for row in best]
 
     def similar(self, queries: Any, documents: Any, n: int = 10) -> tuple[Array, Array]:
@@ -77,7 +78,7 @@ class _Topics(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Resumable):  # 
         Both are counts. The results are (queries, n), best first, or narrower with fewer documents.
         Rows are positions, from 0. A similarity is from −1 to 1, and 0 for an empty document.
         """
-        n = _count("n", n)
+        n = require_count("n", n)
         found = nearest(self._codes(queries, "queries"), self._codes(documents, "documents"), n)
         return device_of(queries).put(found[0], np.int64), device_of(queries).put(found[1])
 

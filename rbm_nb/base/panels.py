@@ -18,7 +18,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from .arrays import Array, to_numpy
-from .plots import COLORS, _style
+from .plots import COLORS, _find_fonts, _style
 from .run import Run
 
 _WIDTH, _HEIGHT = 400, 300  # pixels
@@ -60,11 +60,13 @@ class Panel:
         """The panel as it looks now, 400 × 300 pixels."""
         moving = self.update(run)
         if self.stale:
+            _find_fonts(self._canvas.figure)
             self._canvas.draw()
             self._background = self._canvas.copy_from_bbox(self._canvas.figure.bbox)
             self.stale = False
         self._canvas.restore_region(self._background)
         self._caption.set_text(self.caption)
+        _find_fonts(self._caption)
         for artist in (*moving, self._caption):
             self._canvas.figure.draw_artist(artist)
         return Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")

@@ -9,12 +9,16 @@ __all__ = ['COLORS', 'figure', 'show', 'tile', 'draw_tiles']
 import base64
 import io
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
 from IPython.display import display
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager, get_font
+from matplotlib.text import Text
 from numpy.typing import NDArray
 
 from .arrays import Array, to_numpy
@@ -56,6 +60,21 @@ def show(figure: Figure, alt: str) -> None:
     figure.savefig(png, format="png", metadata={"Software": None})
     data, metadata = _png_bundle(png.getvalue(), alt)
     display(data, metadata=metadata, raw=True)
+
+# %% ../../nbs/base/plots.ipynb #00f308fe
+@cache
+def _family_with(letter: str) -> str:
+    fonts = sorted(fontManager.ttflist, key=lambda font: font.name != "DejaVu Sans")
+    # "Last Resort" has a placeholder for every letter.
+    real = (font for font in fonts if font.style == "normal" and "Last Resort" not in font.name)
+    able = (font.name for font in real if get_font(font.fname).get_char_index(ord(letter)))
+    return next(able, "DejaVu Sans")
+
+
+def _find_fonts(artist: Artist) -> None:
+    for text in artist.findobj(Text):
+        if others := {_family_with(letter) for letter in text.get_text() if not letter.isascii()}:
+            text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *sorted(others)])))
 
 # %% ../../nbs/base/plots.ipynb #81a7f7b9
 def tile(rows: Array, shape: tuple[int, int], columns: int | None = None) -> NDArray[np.float32]:

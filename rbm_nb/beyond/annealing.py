@@ -14,19 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from ..base._counts import require_count
 from ..base.arrays import Array, Random, device_of, logsumexp, matmul, to_numpy
 from ..base.run import Batch, Run
 from ..guide.contrastive_divergence import Model
 
 # %% ../../nbs/beyond/annealing.ipynb #2fa1c975
-def _require_count(name: str, count: int, least: int) -> None:
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < least:
-        raise ValueError(f"{name} must be a whole number, at least {least}, not {count!r}.")
-
-
 def ladder(temperatures: int, reverse: bool = False) -> NDArray[np.float64]:
     """One row (old β, new β) for each step from 0 to 1, or back from 1 to 0."""
-    _require_count("temperatures", temperatures, 1)
+    require_count("temperatures", temperatures, 1)
     betas = np.linspace(0, 1, temperatures + 1)
     if reverse:  # forwards ends with a Gibbs step at β = 1, so backwards begins with one
         betas = np.append(1.0, betas[::-1])
@@ -128,7 +124,7 @@ def ais(
 
     `base_bias` is (visible,). With `progress`, a bar appears after two seconds.
     """
-    _require_count("chains", chains, 2)
+    require_count("chains", chains, 2)
     annealer = Annealer(model, base_bias, chains, seed)
     log_weight = _climb(annealer, ladder(temperatures), "AIS" if progress else None)
     log_mean = float(logsumexp(log_weight)) - math.log(chains)

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from ..base._counts import require_count
 from ..base.arrays import Array, device_of, logistic, matmul, namespace
 from ..base.run import Batch
-from .annealing import _require_count
 from rbm_nb.guide.contrastive_divergence import (
     Binary,
     GradientEstimator,
@@ -105,7 +105,7 @@ def mean_field(model: DeepModel, visible: Array, sweeps: int = 30) -> Array:
 
     The means start at one half. Given the result, the odd layers' means are those of an RBM.
     """
-    _require_count("sweeps", sweeps, 0)
+    require_count("sweeps", sweeps, 0)
     given, xp = clamp(model, visible), namespace(visible)
     upper = xp.full((len(visible), len(given.visible_bias)), 0.5, given.hidden_bias.dtype)
     for _ in range(sweeps):
@@ -168,7 +168,7 @@ class DeepLearner(Learner):
         stages: Sequence[Stage] = (),
         seed: int = 0,
     ) -> None:
-        _require_count("sweeps", sweeps, 1)
+        require_count("sweeps", sweeps, 1)
         _check_upper_rate(upper_rate)
         super().__init__(model, estimator, learning_rate, stages=stages, seed=seed)
         self.sweeps, self.dials["upper_rate"], xp = sweeps, upper_rate, self.device.xp

@@ -259,9 +259,13 @@ def decay_pull(weights: Array, weight_decay: float, l1_decay: float = 0.0) -> fl
 def duplicate_units(model: Model, tolerance: float = 0.02) -> Array:
     """(hidden,) booleans: which units copy an earlier one, within this relative error."""
     weights = np.vstack([to_numpy(model.weights), to_numpy(model.hidden_bias)], dtype=np.float64)
-    products = weights.T @ weights
-    lengths = np.add.outer(products.diagonal(), products.diagonal())
-    return np.tril(lengths - 2 * products <= tolerance**2 * lengths / 2, -1).any(axis=1)
+    squares, copies = (weights**2).sum(axis=0), []
+    for first in range(0, len(squares), 100):  # all pairs at once might not fit in memory
+        some, so_far = slice(first, first + 100), slice(first + 100)
+        lengths = np.add.outer(squares[some], squares[so_far])
+        distances = lengths - 2 * weights[:, some].T @ weights[:, so_far]
+        copies.append(np.tril(distances <= tolerance**2 * lengths / 2, first - 1).any(axis=1))
+    return np.concatenate(copies)
 
 # %% ../../nbs/beyond/diagnosis.ipynb #ab8dff8a
 _EXACT_WORK = 3e7  # unit inputs: a fifth of a second

@@ -15,12 +15,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from ..base._counts import require_count
 from ..base.arrays import Array, Device, Random, matmul, namespace
 from ..base.run import Batch
 from ..guide.contrastive_divergence import Learner, Model, Phase, Stage, Unit
 from ..guide.missing_values import MaskedCD
 from ..guide.softmax_units import Softmax
-from ..guide.unit_types import Spin, _require_count
+from ..guide.unit_types import Spin
 from ..guide.weight_decay import L2Decay
 
 # %% ../../nbs/beyond/ratings.ipynb #4605cca7
@@ -32,7 +33,7 @@ def generate_ratings(
     The shape is (n_ratings, 3). Users and items are numbered from 0, and some may get no rating.
     """
     for name, count in {"n_users": n_users, "n_items": n_items, "n_ratings": n_ratings}.items():
-        _require_count(name, count)
+        require_count(name, count)
     if n_ratings > int(n_users) * int(n_items) / 2:
         raise ValueError("n_ratings may fill at most half of the table. Add users or items.")
     rng, pairs = np.random.default_rng(seed), np.zeros(0, np.int64)
@@ -251,7 +252,7 @@ def ratings_model(
 
     The visible biases give each column's frequencies, as if it had ten more typical ratings.
     """
-    _require_count("n_hidden", n_hidden)
+    require_count("n_hidden", n_hidden)
     usual = table.counts.sum(axis=0) + 1
     smoothed = table.counts + 10 * usual / usual.sum()
     bias = np.log(smoothed / smoothed.sum(axis=1, keepdims=True)).ravel()

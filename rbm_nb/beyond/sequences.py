@@ -15,6 +15,7 @@ from typing import cast
 import numpy as np
 from sklearn.linear_model import Ridge
 
+from ..base._counts import require_count
 from ..base.arrays import Array, Random, device_of, matmul, namespace, to_numpy
 from ..base.run import Batch
 from rbm_nb.guide.contrastive_divergence import (
@@ -28,7 +29,7 @@ from rbm_nb.guide.contrastive_divergence import (
     gibbs,
 )
 from ..guide.gaussian_units import GaussianUnits, LearnedGaussian, _sigmas
-from ..guide.unit_types import Blocks, _require_count, blocks_of
+from ..guide.unit_types import Blocks, blocks_of
 
 # %% ../../nbs/beyond/sequences.ipynb #f4046a23
 def windows(sequences: Sequence[Array], order: int) -> Array:
@@ -36,7 +37,7 @@ def windows(sequences: Sequence[Array], order: int) -> Array:
 
     The result is (windows, (order + 1) × columns). A sequence that is too short gives none.
     """
-    _require_count("order", order)
+    require_count("order", order)
     if {np.ndim(frames) for frames in sequences} != {2}:
         raise ValueError(
             "windows takes a list of (frames, columns) arrays. For one, pass [frames]."
@@ -64,7 +65,7 @@ def roll_forward(next_frame: Callable[[Array], Array], past: Array, n_frames: in
 
     `next_frame(past)` gives (cases, columns). Each frame that it makes becomes part of the past.
     """
-    _require_count("n_frames", n_frames)
+    require_count("n_frames", n_frames)
     xp, frames = namespace(past), []
     for _ in range(n_frames):
         frames.append(frame := next_frame(past))

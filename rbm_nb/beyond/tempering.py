@@ -13,9 +13,10 @@ from functools import partial
 
 import numpy as np
 
+from ..base._counts import require_count
 from ..base.arrays import Array, Random, device_of, logsumexp, matmul, namespace, to_numpy
 from ..base.run import Batch
-from .annealing import _checked_bias, _require_count
+from .annealing import _checked_bias
 from rbm_nb.guide.contrastive_divergence import (
     MAX_EXACT_UNITS,
     Learner,
@@ -66,8 +67,8 @@ class Replicas:
     """
 
     def __init__(self, model: Model, base_bias: Array, temperatures: int, ladders: int) -> None:
-        _require_count("temperatures", temperatures, 2)
-        _require_count("ladders", ladders, 1)
+        require_count("temperatures", temperatures, 2)
+        require_count("ladders", ladders, 1)
         device = device_of(model.weights)
         self.base_bias = _checked_bias(model, base_bias).copy()
         self.betas = device.put(np.linspace(0, 1, temperatures))
@@ -205,9 +206,9 @@ def tempered_samples(
     ladders are read, so further samples are later states of the same ones. `means` gives the
     visible means in place of sampled states.
     """
-    _require_count("n", n, 1)
-    _require_count("temperatures", temperatures, 2)
-    _require_count("steps", 1 if steps is None else steps, 1)
+    require_count("n", n, 1)
+    require_count("temperatures", temperatures, 2)
+    require_count("steps", 1 if steps is None else steps, 1)
     device = device_of(model.weights)
     model, random = model.to(device), Random(seed, device)
     joined = _new_ladders(model, base_bias, int(temperatures), int(n))
@@ -235,7 +236,7 @@ def exact_samples(model: Model, n: int, *, seed: int | None = 0, means: bool = F
 
     `means` gives the visible means, given sampled hidden states, in place of visible states.
     """
-    _require_count("n", n, 1)
+    require_count("n", n, 1)
     device = device_of(model.weights)
     (small, count), random = _smaller_layer_visible(model, MAX_EXACT_UNITS), Random(seed, device)
     listed = partial(list_states, small.visible, len(small.visible_bias))
@@ -264,7 +265,7 @@ class ParallelTempering(Stage):
     def __post_init__(self) -> None:
         SETTINGS["gibbs_steps"].check(self.steps)
         SETTINGS["n_chains"].check(self.n_chains)
-        _require_count("temperatures", self.temperatures, 2)
+        require_count("temperatures", self.temperatures, 2)
 
     def start(self, learner: Learner) -> None:
         """Start with every hidden unit off, on every rung."""

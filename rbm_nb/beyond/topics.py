@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from ..base._counts import require_count
 from rbm_nb.base.arrays import (
     Array,
     Device,
@@ -28,7 +29,6 @@ from rbm_nb.base.arrays import (
     to_numpy,
 )
 from ..base.run import Batch, Run
-from .annealing import _require_count
 from .centering import Centering
 from rbm_nb.guide.contrastive_divergence import (
     MAX_EXACT_UNITS,
@@ -123,8 +123,8 @@ class DocumentCD:
     steps: int = 1
 
     def __post_init__(self) -> None:
-        _require_count("longest", self.longest, 1)
-        _require_count("steps", self.steps, 1)
+        require_count("longest", self.longest, 1)
+        require_count("steps", self.steps, 1)
 
     def __call__(self, model: Model, batch: Batch, random: Random) -> tuple[Phase, Phase]:
         """The positive and the negative phase, which hold proportions in place of counts."""
@@ -262,8 +262,8 @@ def anneal_lengths(
 
     With `progress`, a bar appears after two seconds.
     """
-    _require_count("temperatures", temperatures, 2)
-    _require_count("chains", chains, 2)
+    require_count("temperatures", temperatures, 2)
+    require_count("chains", chains, 2)
     n_hidden = len(model.hidden_bias)
     uniform = np.random.default_rng(seed).integers(2, size=(chains, n_hidden))
     rising = LengthAnnealer(model, uniform, np.full(chains, n_hidden * math.log(2)), seed)

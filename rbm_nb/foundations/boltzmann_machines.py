@@ -7,10 +7,11 @@ __all__ = ['sweep', 'log_probability', 'exact_statistics', 'BoltzmannLearner']
 
 # %% ../../nbs/foundations/2_boltzmann_machines.ipynb #8c34bfeb
 import math
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
+from ..base._counts import require_count
 from rbm_nb.base.arrays import (
     Array,
     Dials,
@@ -30,11 +31,6 @@ def _positive(name: str, value: object) -> None:
         raise ValueError(f"{name} must be a number above 0, not {value!r}.")
 
 
-def _count(name: str, value: object, least: int = 1) -> None:
-    if not (isinstance(value, Integral) and int(value) >= least):
-        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
-
-
 def _sweep(network: Network, states: Array, random: Random, temperature: Array, first: int) -> None:
     """Redraw each unit from `first` onwards, in place."""
     for unit in range(first, states.shape[1]):
@@ -47,7 +43,7 @@ def sweep(
 ) -> Array:
     """`states`, (chains, units), after redrawing in turn each unit but the first `clamped`."""
     _positive("temperature", temperature)
-    _count("clamped", clamped, 0)
+    require_count("clamped", clamped, 0)
     states = _binary_rows(states, network.weights, len(network.bias))
     if clamped > len(network.bias):
         raise ValueError(f"Cannot clamp {clamped} units of a network with {len(network.bias)}.")
@@ -144,7 +140,7 @@ class BoltzmannLearner:
         connected: Array = None, sweeps: int = 1, sign_only: bool = False, seed: int = 0,
     ) -> None:  # fmt: skip
         _positive("learning_rate", learning_rate)
-        _count("sweeps", sweeps)
+        require_count("sweeps", sweeps)
         self.device = device_of(network.weights)
         self.network, self.sweeps, self.sign_only = network.to(self.device), sweeps, sign_only
         self.random, self.dials = Random(seed, self.device), Dials(self.device)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..base._counts import require_count
 from rbm_nb.base.arrays import (
     Array,
     Device,
@@ -23,7 +24,7 @@ from rbm_nb.base.arrays import (
     softplus,
 )
 from ..base.run import Batch
-from .boltzmann_machines import _all_states, _chains_for, _count, _positive
+from .boltzmann_machines import _all_states, _chains_for, _positive
 from .hopfield_nets import _binary_rows
 
 # %% ../../nbs/foundations/5_sigmoid_belief_nets.ipynb #373a39eb
@@ -59,7 +60,7 @@ class BeliefNet:
 # %% ../../nbs/foundations/5_sigmoid_belief_nets.ipynb #e8dd3edf
 def ancestral_sample(net: BeliefNet, n_cases: int, random: Random) -> tuple[Array, Array]:
     """Exact, independent samples: visible (cases, visible) and hidden (cases, hidden)."""
-    _count("n_cases", n_cases)
+    require_count("n_cases", n_cases)
     xp, prior = namespace(net.weights), logistic(net.hidden_bias)
     hidden = random.bernoulli(xp.broadcast_to(prior, (n_cases, len(prior))))
     return random.bernoulli(logistic(net.visible_input(hidden))), hidden
@@ -137,7 +138,7 @@ class GibbsLearner(_Learner):
         self, net: BeliefNet, data: Array, learning_rate: float, *, sweeps: int = 1, seed: int = 0
     ) -> None:
         super().__init__(net, learning_rate, seed)
-        _count("sweeps", sweeps)
+        require_count("sweeps", sweeps)
         n_cases, self.sweeps = len(_binary_rows(data, net.weights, len(net.weights))), sweeps
         _, self.hidden = ancestral_sample(self.net, n_cases, self.random)
 

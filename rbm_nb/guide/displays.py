@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from numpy.typing import NDArray
 
+from ..base._counts import require_count
 from ..base.arrays import Array, Random, to_numpy
 from ..base.panels import Panel, Picture
 from ..base.plots import COLORS, tile
@@ -110,18 +111,12 @@ class _Rows(Picture):
         return moving
 
 # %% ../../nbs/guide/15_displays.ipynb #8c851b90
-def _require_counts(**counts: int) -> None:
-    for name, count in counts.items():
-        if not isinstance(count, int | np.integer) or count < 1:
-            raise ValueError(f"{name} must be a whole number, at least 1, not {count!r}.")
-
-
 def fields_panel(image_shape: tuple[int, int] | None, count: int = 40) -> Panel:
     """The weights of the first `count` hidden units, all on one grey scale with zero at its middle.
 
     `image_shape` is (height, width), or None to draw each unit as one row of a matrix.
     """
-    _require_counts(count=count)
+    require_count("count", count)
 
     def fields(run: Run) -> Array:
         return run.learner.model.weights[:, :count].T
@@ -142,7 +137,8 @@ def _limits(unit: Unit) -> tuple[float, float] | None:
 
 def hidden_panel(cases: int = 60, units: int = 170) -> Panel:
     """The means of the first `units` hidden units on fixed training `cases`."""
-    _require_counts(cases=cases, units=units)
+    require_count("cases", cases)
+    require_count("units", units)
 
     def probabilities(run: Run) -> Array:
         model = run.learner.model
@@ -158,7 +154,8 @@ def samples_panel(image_shape: tuple[int, int] | None, count: int = 24, steps: i
 
     The chains start at training cases, again for each new model, and have their own random stream.
     """
-    _require_counts(count=count, steps=steps)
+    require_count("count", count)
+    require_count("steps", steps)
     chains: dict[str, Any] = {}
 
     def advance(run: Run) -> Array:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..base._counts import require_count
 from ..base.arrays import Array, Device, Random, device_of, namespace, to_numpy
 from ..base.run import Batch
 from rbm_nb.guide.contrastive_divergence import (
@@ -25,7 +26,7 @@ from rbm_nb.guide.contrastive_divergence import (
 from .discrimination import _count_inputs, label_log_probabilities
 from .gaussian_units import GaussianUnits
 from .softmax_units import Multinomial, Softmax, draw_counts, softmax
-from .unit_types import _require_count, base_bias_for, blocks_of
+from .unit_types import base_bias_for, blocks_of
 
 # %% ../../nbs/guide/17_missing_values.ipynb #6b3b356f
 def _share_out(unit: Multinomial, total_input: Array, rows: Array, random: Random | None) -> Array:
@@ -65,14 +66,17 @@ def _checked(model: Model, rows: Array) -> Array:
     return device_of(model.weights).put(rows, np.result_type(rows.dtype, np.float32)).copy()
 
 
-def impute(model: Model, rows: Array, random: Random | None, steps: int = 200) -> Array:
+def impute(
+    model: Model, rows: Array, random: Random | None, steps: int = 200, *, draw: bool = False
+) -> Array:
     """`rows`, (cases, visible), with each NaN replaced by its mean given the rest of its row.
 
     The mean is estimated from `steps` Gibbs steps with the observed entries held fixed. The first
     fifth are burn-in. Like any chain, these can stay in one of several far-apart modes.
     With no `random`, means stand in for the draws, which is repeatable but only approximate.
+    With `draw`, a NaN gets the chain's last state instead of its mean.
     """
-    _require_count("steps", steps)
+    require_count("steps", steps)
     result, xp, burn_in = _checked(model, rows), namespace(model.weights), steps // 5
     incomplete = xp.flatnonzero(xp.isnan(result).any(axis=1))
     block = max(1, 2**18 // result.shape[1])  # rows that keep the temporaries near a megabyte
@@ -88,7 +92,8 @@ def impute(model: Model, rows: Array, random: Random | None, steps: int = 200) -
             visible = _fill(model.visible, total_input, given, random)
             if step >= burn_in:
                 total += _fill(model.visible, total_input, given)
-        result[at] = xp.where(xp.isnan(given), total / (steps - burn_in), result[at])
+        guess = visible if draw else total / (steps - burn_in)
+        result[at] = xp.where(xp.isnan(given), guess, result[at])
     return result
 
 # %% ../../nbs/guide/17_missing_values.ipynb #5e2783a8

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from ..base._counts import require_count
 from rbm_nb.base.arrays import (
     Array,
     Random,
@@ -24,7 +25,7 @@ from rbm_nb.base.arrays import (
 from .contrastive_divergence import Model
 from .gaussian_units import gaussian_coupling
 from .initial_values import logit
-from .unit_types import _require_count, blocks_of
+from .unit_types import blocks_of
 
 # %% ../../nbs/guide/13c_rectified_units.ipynb #b8786df8
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Binomial:
     copies: int
 
     def __post_init__(self) -> None:
-        _require_count("copies", self.copies)
+        require_count("copies", self.copies)
         object.__setattr__(self, "copies", int(self.copies))
 
     def mean(self, total_input: Array) -> Array:

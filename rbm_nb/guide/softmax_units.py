@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..base._counts import require_count
 from ..base.arrays import Array, Random, log_factorial, logsumexp, namespace
-from .unit_types import _require_count
 
 # %% ../../nbs/guide/13a_softmax_units.ipynb #8fffd41e
 def softmax(total_input: Array) -> Array:
@@ -27,7 +27,7 @@ def draw_counts(probability: Array, draws: int, random: Random, used: Array = No
 
     With `used`, (rows, 1), each row counts only that many of its draws.
     """
-    _require_count("draws", draws)
+    require_count("draws", draws)
     xp, size = namespace(probability), probability.shape[-1]
     edges = probability.reshape(-1, size).cumsum(axis=-1, dtype=np.float64)
     # Row r's options share out the interval from r to r + 1, so one search serves every row.
@@ -49,8 +49,8 @@ class _Groups:
     size: int | None = None
 
     def __post_init__(self) -> None:
-        _require_count("draws", self.draws)
-        _require_count("size", 1 if self.size is None else self.size)
+        require_count("draws", self.draws)
+        require_count("size", 1 if self.size is None else self.size)
         # A NumPy integer would turn float32 means into float64.
         object.__setattr__(self, "draws", int(self.draws))
         object.__setattr__(self, "size", self.size and int(self.size))

@@ -9,13 +9,13 @@ __all__ = ['Spin', 'blocks_of', 'base_bias_for', 'model_for', 'Blocks']
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ..base._counts import require_count
 from ..base.arrays import Array, Device, Random, device_of, namespace, softplus, to_numpy
 from rbm_nb.guide.contrastive_divergence import (
     Binary,
@@ -63,11 +63,6 @@ class Spin:
         return 2 * binary_states(n_units, numbers) - 1
 
 # %% ../../nbs/guide/13_unit_types.ipynb #fc17fda5
-def _require_count(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be a whole number, at least 1, not {value!r}.")
-
-
 def _require_unit(unit: Any) -> None:
     if isinstance(unit, type):
         raise ValueError(f"{unit.__name__} is a class. Call it, as in Spin(), to get a unit.")
@@ -163,7 +158,7 @@ class _SideBySide:
         flat: list[tuple[Unit, int]] = []
         for unit, size in parts:
             _require_unit(unit)
-            _require_count("A block's size", size)
+            require_count("A block's size", size)
             flat += getattr(_sized(unit, size), "parts", [(_sized(unit, size), int(size))])
         object.__setattr__(self, "parts", tuple(flat))
         object.__setattr__(self, "_blocks", blocks_of(self, 0))
