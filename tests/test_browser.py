@@ -1,5 +1,6 @@
 """The monitor and the labs, in real JupyterLab under Chromium."""
 
+import json
 import os
 import re
 import shutil
@@ -168,3 +169,80 @@ def test_a_link_on_the_scorecard_leads_to_its_claim(open_notebook):
     page.get_by_role("link", name="7f", exact=True).first.click()
     heading = page.get_by_role("heading", name="Claim 7f")
     pytest.importorskip("playwright.sync_api").expect(heading).to_be_in_viewport(timeout=30_000)
+
+
+def test_21_24_25_a_lab_keeps_one_picture_and_saves_no_widget_state(open_notebook, jupyterlab):
+    notebook = open_notebook(
+        [
+            "from rbm_nb import RBM, datasets\n"
+            "lab = RBM(4, epochs=9999).lab(datasets.bars_and_stripes(3))\nlab",
+            "import ipywidgets\nipywidgets.Button(description='below')",
+        ]
+    )
+    notebook.run_all()
+    first = notebook.frame()
+    notebook.js(
+        """const image = document.querySelector("img.rbm-frame");
+        const below = [...document.querySelectorAll("button")].find(b => b.innerText == "below");
+        await image.decode();
+        window.seen = {frames: 0, places: new Set()};
+        image.addEventListener("load", () => seen.frames++);
+        setInterval(() => seen.places.add(
+            `${image.isConnected} ${below.getBoundingClientRect().top}`), 5);
+        """
+    )
+    notebook.kernel("[lab.step(1) for _ in range(100)]")
+    notebook.until(lambda: notebook.frame() != first and notebook.js("return seen.frames"))
+    for key in ["ArrowRight", "ArrowLeft"] * 5:
+        before = notebook.kernel("lab.values")
+        notebook.lab.locator(".noUi-handle").first.press(key)
+        notebook.until(lambda: notebook.kernel("lab.values") != before)  # noqa: B023
+    places = notebook.js("return [...seen.places]")
+    assert len(places) == 1 and places[0].startswith("true")
+    assert notebook.page.locator(".jp-OutputArea img").count() == 1
+    assert notebook.lab.locator(".noUi-handle").count() == 2
+
+    path = notebook.js("await panel.context.save(); return panel.context.path;")
+    saved = json.loads((jupyterlab[2] / path).read_text("utf-8"))
+    (output,) = saved["cells"][0]["outputs"]
+    assert "widgets" not in saved["metadata"] and "image/png" in output["data"]
+
+
+def test_23_two_labs_in_the_background_keep_to_their_own_cells(open_notebook):
+    notebook = open_notebook(
+        [
+            "from rbm_nb import RBM, datasets\nX = datasets.bars_and_stripes(3)",
+            "lab = RBM(4, epochs=9999).lab(X)\nlab.play()\nlab",
+            "other = RBM(5, epochs=9999).lab(X)\nother.play()\nother",
+            "import asyncio\nother.run.callbacks.append(lambda run: 1 / 0)\n"
+            "steps = lab.run.steps\nwhile lab.run.steps < steps + 200:\n"
+            "    await asyncio.sleep(0.05)\nprint('third')",
+        ]
+    )
+    notebook.run_all()
+    areas = notebook.page.locator(".jp-Cell .jp-OutputArea")
+    areas.nth(2).get_by_text("ZeroDivisionError").wait_for()
+    assert "Error" not in areas.nth(1).inner_text() and areas.nth(3).inner_text().strip() == "third"
+    assert [areas.nth(k).locator("img").count() for k in (1, 2, 3)] == [1, 1, 0]
+
+
+def test_a_users_text_is_neither_html_nor_mathematics(open_notebook):
+    text = "<i>猫</i> $x^2$ да"
+    notebook = open_notebook(
+        [
+            "import numpy as np, pandas as pd\nfrom rbm_nb import RBM\n"
+            f"from rbm_nb.base.lab import Control, Lab\ntext = {text!r}\n"
+            "table = pd.DataFrame({text: np.arange(200) % 2 + 2.5, 'b': np.arange(200) % 2})",
+            "rbm = RBM(2, epochs=2, visible={text: 'gaussian'}).fit(table)\nrbm",
+            "rbm.diagnose()",
+            "made = rbm.lab(table)\n"
+            "controls = {str(k): Control(text, [text, k], text) for k in ('b', 1)}\n"
+            "lab = Lab(text, lambda **_: made.run, made._screen.panels, controls)\nlab",
+        ]
+    )
+    notebook.run_all()
+    notebook.lab.wait_for()
+    notebook.page.wait_for_timeout(1500)  # MathJax comes after the text
+    areas = notebook.page.locator(".jp-Cell .jp-OutputArea")
+    assert [areas.nth(k).inner_text().count(text) for k in (2, 3)] == [2, 5]
+    assert areas.locator("mjx-container, i:not(.fa)").count() == 0

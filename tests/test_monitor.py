@@ -2,10 +2,11 @@
 
 import asyncio
 import gc
-import tracemalloc
 
 import numpy as np
+import psutil
 import pytest
+from matplotlib.artist import Artist
 from oracles import same_parameters
 
 from rbm_nb import RBM
@@ -48,28 +49,40 @@ def test_drawing_frames_changes_no_weight_and_leaves_only_a_picture(rows, monkey
     assert open_widgets() == before
 
 
+def usage():
+    """Resident bytes, and the numbers of Python objects, matplotlib artists and widgets."""
+    gc.collect()
+    objects = gc.get_objects()
+    artists = sum(issubclass(type(each), Artist) for each in objects)
+    return np.array([psutil.Process().memory_info().rss, len(objects), artists, open_widgets()])
+
+
 @pytest.mark.slow
-def test_memory_is_flat_over_many_frames(lab):
-    def memory_after(frames):
-        for index in range(frames):
-            lab.step(2)
-            if index % 10 == 0:
-                lab.reset()
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0], open_widgets()
+def test_22_memory_is_flat_over_2000_frames(lab):
+    def usage_after(resets):
+        for _ in range(resets):
+            for _ in range(99):
+                lab.step(1)
+            lab.reset()
+        return usage()
 
-    tracemalloc.start()
-    (early, widgets), (late, widgets_later) = memory_after(31), memory_after(31)
-    tracemalloc.stop()
-    assert late - early < 1e6 and widgets_later == widgets  # one frame is 1.9 MB of pixels
+    early = usage_after(4)  # the curves keep three earlier runs
+    grown = usage_after(20) - early
+    assert (grown <= [20e6, 2000, 50, 0]).all(), grown  # one frame is 1.9 MB of pixels
 
 
-def test_showing_a_lab_again_releases_the_old_one(rows):
-    counts = []
-    for _ in range(4):
-        data, _ = RBM(2).lab(rows)._repr_mimebundle_()
-        counts.append(open_widgets())
-    assert len(set(counts)) == 1 and "JupyterLab" in data["text/plain"]
+@pytest.mark.slow
+def test_22_memory_is_flat_over_50_labs(rows):
+    def usage_after(labs):
+        for _ in range(labs):
+            lab = RBM(2, random_state=0).lab(rows)
+            assert "JupyterLab" in lab._repr_mimebundle_()[0]["text/plain"]
+            lab.step(1)
+        return usage()
+
+    early = usage_after(10)
+    grown = usage_after(50) - early
+    assert (grown <= [40e6, 2000, 0, 0]).all(), grown  # one lab holds 4 MB of pixels
 
 
 def test_controls_act_on_the_run_and_survive_a_reset(lab):

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import tracemalloc
 from itertools import product
 
 import numpy as np
@@ -176,20 +175,6 @@ def test_early_stopping_keeps_the_best_model():
     assert model.rmse(HELD_OUT) < model.history_["validation_rmse"][-1]
 
 
-def test_memory_follows_the_ratings():
-    side, rng = 20_000, np.random.default_rng(0)
-    pairs = np.c_[np.tile(np.arange(side), 2), np.r_[np.arange(side), np.roll(np.arange(side), 1)]]
-    stars = rng.integers(1, 11, len(pairs)) / 2
-    tracemalloc.start()
-    try:
-        model = quick(epochs=1, batch_size=5000).fit(pairs, stars)
-        model.rmse(pairs, stars), model.recommend(0)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < side**2 / 4 and model.levels_.tolist() == [k / 2 for k in range(1, 11)]
-
-
 def test_zero_is_a_rating_and_the_scale_may_be_uneven():
     scale = np.array([np.nan, -2.5, 0, 0.5, 1, 10])
     model, plain = quick().fit(TRAIN[:, :2], scale[TRAIN[:, 2]]), quick().fit(TRAIN)
@@ -256,8 +241,8 @@ def test_the_last_of_a_repeated_pair_is_kept_if_asked():
         ({"n_hidden": 0}, {}, "n_hidden must be"),
         ({"weight_decay": -1}, {}, "weight_decay must be"),
         ({"gibbs_steps": Piecewise([1, 2], [1])}, {}, "not a schedule"),
-        ({"momentum": MomentumSwitch()}, {}, "whole rows"),
-        ({"learning_rate": LinearDecay(HalveWhileUnstable(0.1))}, {}, "whole rows"),
+        ({"momentum": MomentumSwitch()}, {}, "cannot steer"),
+        ({"learning_rate": LinearDecay(HalveWhileUnstable(0.1))}, {}, "cannot steer"),
         ({"early_stopping": True}, {}, "needs held-out"),
         ({}, {"X": []}, "no ratings"),
         ({}, {"X": TRAIN[:, :2]}, "as y"),

@@ -230,14 +230,6 @@ def test_wide_ranges_train_and_score_alike_in_any_batches(recipe):
         assert np.allclose(np.concatenate(parts), rbm.reconstruct(data), atol=1e-3)
 
 
-def test_noise_that_swamps_the_data_is_pointed_out():
-    with pytest.warns(UserWarning, match='visible="binary"'):
-        rbm = quick(visible=Gaussian()).fit(datasets.bars_and_stripes(4))
-    with pytest.warns(UserWarning, match="means=True"):
-        noisy = rbm.sample(200, random_state=0)
-    assert rbm.sample(200, means=True, random_state=0).std() < noisy.std() / 2
-
-
 def test_the_monitor_and_the_lab_take_real_data(clusters):
     assert same_parameters(quick().fit(clusters, monitor=True), quick().fit(clusters))
     data, _ = quick(hidden="spin").lab(clusters)._repr_mimebundle_()

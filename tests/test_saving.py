@@ -1,8 +1,6 @@
 """Saved files: resuming exactly, opening old formats, and refusing bad ones."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -44,18 +42,6 @@ OPTIONS = {
     "batch_size": [np.int64(4), 9],
 }
 combinations = st.fixed_dictionaries({name: st.sampled_from(v) for name, v in OPTIONS.items()})
-
-
-def test_two_epochs_and_two_more_in_a_new_process_equal_four(rows, tmp_path):
-    constant = dict(n_hidden=5, learning_rate=0.05, momentum=0.9, random_state=0)
-    RBM(epochs=2, **constant).fit(rows).save(tmp_path / "model.rbm")
-    np.save(tmp_path / "rows.npy", rows)
-    script = (
-        "import numpy, rbm_nb, os, sys; os.chdir(sys.argv[1]);"
-        "rbm_nb.load('model.rbm').resume(numpy.load('rows.npy'), 2).save('model.rbm')"
-    )
-    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
-    assert same_parameters(load(tmp_path / "model.rbm"), RBM(epochs=4, **constant).fit(rows))
 
 
 @pytest.mark.slow

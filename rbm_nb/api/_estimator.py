@@ -199,7 +199,7 @@ def open_saved(path: str | os.PathLike[str], device: str | None) -> Any:
         new = _KINDS[header["model"]](**given)
         new.settings_ = {name: decode(choice) for name, choice in header["settings"].items()}
         if header["feature_names"] is not None:
-            new.feature_names_in_ = np.array(header["feature_names"], object)
+            new.feature_names_in_ = np.fromiter(header["feature_names"], object)
         new._restore(header, arrays)
         new._repr_mimebundle_()  # the summary reads most parts
     except Exception as error:  # a wrong part can fail in any way

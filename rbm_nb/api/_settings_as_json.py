@@ -78,5 +78,8 @@ def decode(value: Any) -> Any:
     if value["type"] == "Layout":
         parts |= {name: np.array(parts[name]) for name in ("start", "center", "scale")}
         _require_unit(parts["unit"])
-        parts["unit"] = _sized(parts["unit"], len(Layout(**parts)._owner))
+        owner = Layout(**parts)._owner
+        if not np.array_equal(parts["start"], np.unique(owner, return_index=True)[1]):
+            raise ValueError("The columns' units do not follow one another.")
+        parts["unit"] = _sized(parts["unit"], len(owner))
     return _TYPES[value["type"]](**parts)

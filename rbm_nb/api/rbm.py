@@ -36,6 +36,7 @@ from ..base.run import Run, _columns
 from ..guide.contrastive_divergence import GradientEstimator, Model
 from ..guide.introduction import Choice
 from ..guide.learning_rate import Piecewise, Schedule
+from ..guide.unit_types import _require_unit
 
 # %% ../../nbs/api/rbm.ipynb #ec0fac39
 class RBM(_SelfTuner):
@@ -281,6 +282,7 @@ class RBM(_SelfTuner):
         if header["format"] > 1:  # before that, every model was binary and took no gaps
             self.visible_, self.hidden_ = decode(header["visible"]), decode(header["hidden"])
             self.n_features_in_ = len(self.visible_.start)
+            _require_unit(self.hidden_)
         else:
             self._become_binary()
         self._place, self._classes = header["run"], arrays.get("classes")
