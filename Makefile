@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+CONDA := micromamba create --yes --quiet --override-channels --channel conda-forge
 
-.PHONY: lab test test-slow test-browser notebooks check nb claims docs benchmark
+.PHONY: lab test test-slow test-browser test-versions notebooks check nb claims docs benchmark
 
 # Open the course map in JupyterLab. ARGS go to JupyterLab.
 lab: $(VENV)/.course
@@ -20,6 +21,16 @@ test-slow: $(VENV)/.dev
 # The monitor and every lab, in JupyterLab under Chromium.
 test-browser: $(VENV)/.dev
 	$(BIN)/pytest -m browser
+
+# `make test` with the oldest versions that settings.ini allows, and with the newest. Needs micromamba.
+test-versions: test-on-oldest test-on-newest
+test-on-oldest: VERSION = =$(shell sed -n 's/^min_python = //p' settings.ini)
+test-on-oldest: PINS = $(subst >=,==,$(shell sed -n 's/^requirements = //p' settings.ini))
+test-on-%:
+	$(CONDA) --prefix $(abspath .versions/$*) python$(VERSION) pip
+	.versions/$*/bin/python -m pip install --quiet --editable ".[dev]" $(PINS)
+	touch .versions/$*/.dev
+	$(MAKE) test VENV=.versions/$*
 
 # Execute every notebook in a real kernel, two at a time, saving nothing.
 notebooks: $(VENV)/.dev
@@ -46,7 +57,7 @@ docs: $(VENV)/.dev .quarto-env/bin/quarto
 
 .quarto-env/bin/quarto:
 	@command -v micromamba >/dev/null || { echo "make docs needs micromamba on PATH."; exit 1; }
-	micromamba create --yes --quiet --prefix $(abspath .quarto-env) --override-channels --channel conda-forge quarto=1.9
+	$(CONDA) --prefix $(abspath .quarto-env) quarto=1.9
 
 benchmark: $(VENV)/.dev
 	$(BIN)/python -m pip install --quiet torch
@@ -61,6 +72,8 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python tests/benchmarks/ranking.py
 	for part in large small centering; do $(BIN)/python tests/benchmarks/published.py $$part; done
 	$(BIN)/python tests/benchmarks/imputation.py
+	$(BIN)/python tests/benchmarks/jobs.py
+	$(BIN)/python tests/benchmarks/refusals.py
 	$(BIN)/python tests/benchmarks/classifier.py
 	$(BIN)/python tests/benchmarks/deep_belief_nets.py
 	$(BIN)/python tests/benchmarks/deep_boltzmann_machines.py

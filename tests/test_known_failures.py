@@ -9,7 +9,10 @@ import sys
 import tracemalloc
 from types import ModuleType, SimpleNamespace
 
+import warnings
+
 import numpy as np
+from sklearn.datasets import load_digits
 import pandas as pd
 import pytest
 from oracles import same_parameters
@@ -47,8 +50,13 @@ def test_01_a_gaussian_model_that_blows_up_keeps_a_finite_state_and_names_the_ra
     with pytest.warns(DivergenceWarning, match="learning_rate"):
         rbm = quick(n_hidden=50, recipe="guide", learning_rate=1.0, epochs=30).fit(X)
     assert np.isfinite(rbm.reconstruct(X)).all()
-    rates = [max(quick().fit(data).history_["learning_rate"]) for data in (X, X > 0)]
+    rates = [quick(recipe="guide").fit(data).history_["learning_rate"][0] for data in (X, X > 0)]
     assert rates[0] < rates[1]
+    # The default recipe lowers its rate only as far as the data needs.
+    for data in X, load_digits().data / 4 - 1.1:
+        with warnings.catch_warnings(action="error", category=DivergenceWarning):
+            rbm = quick(n_hidden=50, epochs=30).fit(data)
+        assert np.mean((rbm.reconstruct(data) - data) ** 2) < data.var(axis=0).mean()
 
 
 def test_02_learned_deviations_stay_positive():
@@ -111,7 +119,7 @@ def test_08_bad_data_has_a_position_and_divergence_has_a_step(rows):
 
 
 def test_09_zero_weights_survive_a_norm_cap_and_can_be_drawn(rows):
-    learner = Learner(blank(12, 3), ContrastiveDivergence(), [NormCap(1)], learning_rate=0)
+    learner = Learner(blank(12, 3), ContrastiveDivergence(), 0, stages=[NormCap(1)])
     run = Run(learner, rows, batch_size=10, epochs=1).advance(steps=1)
     assert run.steps == 1 and not learner.model.weights.any()
     assert np.asarray(fields_panel((3, 4)).draw(run))[100, 60].tolist() == [127] * 3

@@ -1,14 +1,27 @@
 """The manual's examples run, and its table of settings is complete."""
 
+import numpy as np
 import pytest
 from course import ROOT
 
-from rbm_nb import RBM
+from rbm_nb import RBM, load
 
 
 def test_the_usage_examples_run(examples):
     names = examples("usage")
     assert names["rbm"].history_["epoch"][-1] == 7 and names["estimate"].method == "exact"
+    assert load(names["path"]).score(names["held_out"]) == names["model"].score(names["held_out"])
+
+
+def test_the_three_jobs_are_done(examples):
+    names = examples("jobs")
+    assert names["accuracy"] > 0.93
+    truth, gappy, filled = (names[name] for name in ("patients", "gappy", "filled"))
+    assert filled.notna().all(axis=None) and filled.dtypes.equals(truth.dtypes)
+    errors = [(s1 - truth.s1).std() for s1 in (filled.s1, gappy.s1.fillna(gappy.s1.mean()))]
+    assert errors[0] < 0.8 * errors[1]
+    assert filled.bmi.std() < np.mean([version.bmi.std() for version in names["versions"]])
+    assert names["suspects"][names["new"].index[0]] == "bp" and len(names["unusual"]) < 15
 
 
 def test_every_argument_is_in_the_table():
