@@ -243,6 +243,8 @@ def test_a_users_text_is_neither_html_nor_mathematics(open_notebook):
     notebook.run_all()
     notebook.lab.wait_for()
     notebook.page.wait_for_timeout(1500)  # MathJax comes after the text
+    photograph(notebook, "users_text")
     areas = notebook.page.locator(".jp-Cell .jp-OutputArea")
+    print([areas.nth(k).inner_text() for k in (1,2,3)])
     assert [areas.nth(k).inner_text().count(text) for k in (2, 3)] == [2, 5]
     assert areas.locator("mjx-container, i:not(.fa)").count() == 0

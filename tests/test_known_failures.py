@@ -7,16 +7,15 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+import warnings
 from types import ModuleType, SimpleNamespace
 
-import warnings
-
 import numpy as np
-from sklearn.datasets import load_digits
 import pandas as pd
 import pytest
 from oracles import same_parameters
 from scipy import sparse
+from sklearn.datasets import load_digits
 
 from rbm_nb import RBM, RatingsRBM, datasets, load
 from rbm_nb.base import _gpu
