@@ -227,7 +227,7 @@ def test_23_two_labs_in_the_background_keep_to_their_own_cells(open_notebook):
 
 
 def test_a_users_text_is_neither_html_nor_mathematics(open_notebook):
-    text = "<i>猫</i> $x^2$ да"
+    text = "<i>猫</i> $x^2<1$ да"
     notebook = open_notebook(
         [
             "import numpy as np, pandas as pd\nfrom rbm_nb import RBM\n"
@@ -245,6 +245,6 @@ def test_a_users_text_is_neither_html_nor_mathematics(open_notebook):
     notebook.page.wait_for_timeout(1500)  # MathJax comes after the text
     photograph(notebook, "users_text")
     areas = notebook.page.locator(".jp-Cell .jp-OutputArea")
-    print([areas.nth(k).inner_text() for k in (1,2,3)])
-    assert [areas.nth(k).inner_text().count(text) for k in (2, 3)] == [2, 5]
+    shown = [areas.nth(k).inner_text().replace("\xa0", " ") for k in (1, 2, 3)]
+    assert [each.count(text) for each in shown] == [1, 1, 5]  # title, two labels and two values
     assert areas.locator("mjx-container, i:not(.fa)").count() == 0

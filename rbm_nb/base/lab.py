@@ -20,7 +20,7 @@ from typing import Any
 
 import ipywidgets
 
-from .monitor import _close, _kernel, _Screen
+from .monitor import _NO_MATHS, _close, _kernel, _Screen
 from .panels import Panel
 from .run import DivergenceWarning, Run
 
@@ -55,8 +55,12 @@ def _text(value: Any) -> str:
 
 def _widget(control: Control) -> Any:
     menu = all(isinstance(option, str) for option in control.options)
+    # The sanitiser escapes again whatever lies between two dollar signs.
+    label = html.escape(control.label).replace("$", "&#36;")
     return (ipywidgets.Dropdown if menu else ipywidgets.SelectionSlider)(
-        description=control.label,
+        description=f"<span {_NO_MATHS}>{label}</span>",
+        description_allow_html=True,
+        tooltip=control.label,
         options=[(_text(option), option) for option in control.options],
         value=control.value,
         style={"description_width": "initial"},
