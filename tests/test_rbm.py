@@ -287,7 +287,11 @@ def test_it_works_with_scikit_learn_and_pickle(rows):
 def test_training_needs_nothing_to_draw_with():
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["matplotlib", "PIL", "ipywidgets", "IPython", "pandas", "nbdev"]))
+class Absent:
+    def find_spec(name, *_):
+        if name in ("matplotlib", "PIL", "ipywidgets", "IPython", "pandas", "nbdev"):
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Absent)
 from rbm_nb import RBM, datasets
 RBM(2, epochs=1).fit(datasets.bars_and_stripes(), monitor=True).sample(1)
 """

@@ -9,6 +9,7 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
+import sklearn
 from course import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
@@ -364,6 +365,8 @@ class GivenWholeNumbers(ReplicatedSoftmax):
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks([GivenWholeNumbers(3, epochs=1)])
 def test_the_estimator_checks(estimator, check):
+    if sklearn.__version__ == "1.6.0" and "positive_only" in check.func.__name__:
+        pytest.skip("That release's check fails on its own integers, before it calls the model.")
     check(estimator)
 
 

@@ -182,11 +182,13 @@ def test_rectified_moments_match_a_clipped_normal(noise):
     unit, x = Rectified(noise), np.array([-3, -1, 0, 1, 5], np.float32)
     drawn = unit.sample(np.tile(x, (100_000, 1)), Random(0))
     assert drawn.dtype == unit.mean(x).dtype == np.float32
+    grid = np.linspace(0, 15, 15_001)
     for column, at, mean in zip(drawn.T, x, unit.mean(x), strict=True):
         normal = stats.norm(at, 1 if noise == "unit" else math.sqrt(1 / (1 + math.exp(-at))))
-        assert mean == pytest.approx(normal.expect(lb=0), abs=1e-5)
+        first, second = (np.trapezoid(grid**power * normal.pdf(grid), grid) for power in (1, 2))
+        assert mean == pytest.approx(first, abs=1e-5)
         assert column.mean() == pytest.approx(mean, abs=0.015)
-        assert (column**2).mean() == pytest.approx(normal.expect(np.square, lb=0), 0.01, 0.01)
+        assert (column**2).mean() == pytest.approx(second, 0.01, 0.01)
 
 
 def test_what_does_not_exist_is_refused():
