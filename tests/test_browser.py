@@ -164,6 +164,22 @@ def test_every_lab_advances_and_answers_a_control(open_notebook, path):
     photograph(notebook, path.stem)
 
 
+def test_a_lab_with_two_rows_of_panels_fits_a_laptop(open_notebook):
+    notebook = open_notebook(lab_alone(ROOT / "nbs/guide/07_learning_rate.ipynb"))
+    notebook.page.set_viewport_size({"width": 1366, "height": 768})
+    notebook.run_all()
+    notebook.lab.locator("img.rbm-frame").wait_for()
+    stretch = notebook.js(
+        """const image = document.querySelector("img.rbm-frame");
+        await image.decode();
+        return image.width / image.height / (image.naturalWidth / image.naturalHeight);"""
+    )
+    assert stretch == pytest.approx(1, abs=0.01)
+    assert notebook.lab.bounding_box()["height"] <= notebook.js(
+        "return panel.content.node.clientHeight"
+    )
+
+
 def test_a_link_on_the_scorecard_leads_to_its_claim(open_notebook):
     page = open_notebook("claims/scorecard.ipynb").page
     page.get_by_role("link", name="7f", exact=True).first.click()

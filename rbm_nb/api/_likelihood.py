@@ -10,8 +10,6 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ._assembly import stream
 from ._held_out import fewest_states
 from ._inputs import spaced_rows

@@ -63,7 +63,9 @@ class _Screen:
         self.panels = list(panels)
         self._remarks: dict[str, str] = {}
         self.status = ipywidgets.HTML()
-        self.image = ipywidgets.Image(layout={"max_width": "100%", "align_self": "flex-start"})
+        # On a laptop, two rows of panels shrink to leave a lab's controls in sight.
+        room = {"max_width": "100%", "max_height": "max(300px, 100vh - 260px)"}
+        self.image = ipywidgets.Image(layout={**room, "align_self": "flex-start"})
         self.status.add_class("rbm-status")
         self.image.add_class("rbm-frame")
 

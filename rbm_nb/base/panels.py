@@ -215,7 +215,7 @@ class Picture(Panel):
         if self._limits is None:  # a few extreme values would leave the rest a flat grey
             reach = float(np.quantile(np.abs(values[~np.isnan(values)]), 0.999)) or 1.0
         low, high = self._limits or (-reach, reach)
-        self.caption = f"black {low:.2g}, white {high:.2g}"
+        self.caption = f"black {low:.3g}, white {high:.3g}"
         grey = np.nan_to_num(255 * (values - low) / (high - low)).clip(0, 255).astype(np.uint8)
         self._pixels = np.dstack([grey] * 3)
         self._pixels[np.isnan(values)] = 207, 227, 240  # a gap is pale blue, which no value is
