@@ -72,17 +72,31 @@ def test_22_memory_is_flat_over_2000_frames(lab):
 
 
 @pytest.mark.slow
-def test_22_memory_is_flat_over_50_labs(rows):
+@pytest.mark.parametrize("keep", [False, True], ids=["dropped", "kept"])
+def test_22_memory_is_flat_over_50_labs(rows, keep):
+    shown = []  # as IPython's Out does
+
     def usage_after(labs):
         for _ in range(labs):
             lab = RBM(2, random_state=0).lab(rows)
             assert "JupyterLab" in lab._repr_mimebundle_()[0]["text/plain"]
             lab.step(1)
+            if keep:
+                shown.append(lab)
         return usage()
 
     early = usage_after(10)
     grown = usage_after(50) - early
-    assert (grown <= [40e6, 2000, 0, 0]).all(), grown  # one lab holds 4 MB of pixels
+    # An open lab takes 7 MB. A closed one that is kept holds its run and its controls' values.
+    assert (grown <= [40e6, np.inf if keep else 2000, 0, 0]).all(), grown
+
+
+def test_a_closed_lab_keeps_its_run_and_says_that_it_is_closed(lab):
+    lab.step(3)
+    lab.close()
+    lab.step(2)
+    assert lab.run.steps == 5
+    assert "closed" in lab._repr_mimebundle_()[0]["text/plain"]
 
 
 def test_controls_act_on_the_run_and_survive_a_reset(lab):

@@ -7,6 +7,7 @@ __all__ = ['Control', 'turn', 'Lab']
 
 # %% ../../nbs/base/lab.ipynb #7bba36b5
 import asyncio
+import gc
 import html
 import os
 import textwrap
@@ -155,9 +156,12 @@ class Lab:
             self._start()
 
     def close(self) -> None:
-        """Stop for good, and release the widgets."""
+        """Stop for good, and release the widgets and pictures. `run` stays."""
         self.pause()
         _close(self._box)
+        # IPython's `Out` keeps every lab that was shown, so the pixels must be dropped here.
+        self._screen.release()
+        gc.collect()  # figures are cycles, and dozens can pile up before Python looks
 
     def _start(self) -> None:
         self.run = self._build(**self.values)
@@ -208,6 +212,8 @@ class Lab:
             self._screen.say(self.run, f"{type(error).__name__}: {error}")
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        if self._screen.released:
+            return {"text/plain": "This lab is closed. Run the cell that builds it again."}, {}
         footer = "Run this cell in JupyterLab to make the lab live."
         if os.environ.get("RBM_NB_STATIC"):
             (self._preview or (lambda lab: lab.step(100 * lab.pace)))(self)

@@ -60,7 +60,7 @@ class _Screen:
     def __init__(self, panels: Sequence["Panel"]) -> None:
         import ipywidgets
 
-        self.panels = list(panels)
+        self.panels, self.released = list(panels), False
         self._remarks: dict[str, str] = {}
         self.status = ipywidgets.HTML()
         # On a laptop, two rows of panels shrink to leave a lab's controls in sight.
@@ -72,9 +72,15 @@ class _Screen:
     def draw(self, run: Run, message: str = "") -> None:
         from rbm_nb.base.panels import frame
 
+        if self.released:
+            return
         self._frame, self._status = frame(self.panels, run), _status(run)
         self.image.value, self._remarks = _png(self._frame, effort=1), _remarks(run)
         self.say(run, message)
+
+    def release(self) -> None:
+        self.panels, self.released, self.image.value = [], True, b""
+        vars(self).pop("_frame", None)
 
     def say(self, run: Run, message: str) -> None:
         filled = 0 if run.epochs is None else 100 * run.progress
