@@ -160,7 +160,12 @@ def test_a_dask_cluster_gets_the_data_once_and_gives_the_same_scores(rows, tmp_p
         return {"copy": f"{os.getpid()} {data.ctypes.data}", "pid": os.getpid()}
 
     local = dict(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-    with LocalCluster(**local) as cluster, Client(cluster), joblib.parallel_config(backend="dask"):
+    with (
+        LocalCluster(**local) as cluster,
+        Client(cluster) as client,
+        joblib.parallel_config(backend="dask"),
+    ):
+        client.amm.stop()  # on its own clock, Dask's memory manager evicts an idle worker's copy
         results = swept(rows, n_jobs=None, folder=tmp_path)
         table = run_grid(where, {"x": range(6)}, np.ones(10**6), n_jobs=-1).table
     assert np.array_equal(results.array(), swept(rows).array())
