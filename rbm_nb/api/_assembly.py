@@ -14,13 +14,15 @@ from typing import Any
 
 import numpy as np
 
+from ._cluster_recipe import clustered_rows
 from ._diagnosis import Commentary
-from ._held_out import held_out_score
+from ._held_out import annealed_likelihood, held_out_score
 from ._inputs import has_gaps, some_rows
 from ._recipes import SCHEDULED, UNOFFERED
 from ..base.arrays import Device, device_of
 from ..base.run import Run
 from ..beyond.centering import Centering
+from ..beyond.clusters import seat_clusters
 from ..beyond.diagnosis import Recorder
 from ..guide.contrastive_divergence import Learner, Model, Stage
 from ..guide.learning_rate import value_now
@@ -45,7 +47,7 @@ def stream(seed: int, purpose: str) -> int:
 
 def first_model(values: Mapping[str, Any], data: Any, units: tuple[Any, Any], seed: int) -> Model:
     """The untrained model that the settings `values` call for, with these two layers' `units`."""
-    return model_for(
+    model = model_for(
         data,
         values["n_hidden"],
         *units,
@@ -54,6 +56,9 @@ def first_model(values: Mapping[str, Any], data: Any, units: tuple[Any, Any], se
         seed=stream(seed, "weights"),
         device=Device("cpu"),
     )
+    if "clusters" not in values:
+        return model
+    return seat_clusters(model, *clustered_rows(data, values["clusters"]))
 
 # %% ../../nbs/api/assembly.ipynb #445557f5
 def new_run(
@@ -135,9 +140,11 @@ def assemble(
             readers["free_energy_gap"] = lambda _: free_energy_gap(model, train, held_out)
         if values["early_stopping"]:
             every = record_every * max(2, round(steps_per_epoch / record_every))
-            stopping.append(
-                EarlyStopping(held_out_score(model, held_out, owner, masked), every, 20)
-            )
+            # The pseudo-likelihood is blind to the shares of far-apart modes.
+            aims_at_density = values.get("recipe") == "auto"
+            likelihood = annealed_likelihood(model, train) if aims_at_density else None
+            score = held_out_score(model, held_out, owner, masked, likelihood)
+            stopping.append(EarlyStopping(score, every, 20))
     stages = [*([LearnedValues(data)] if gaps and not masked else []), *_stages(values), *stopping]
     # Only an RBM has both settings for its layers and columns for its units, and only it diagnoses.
     diagnosable = diagnosable and "visible" in values and owner is not None

@@ -17,19 +17,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._diagnosis import diagnosis_of
 from ._estimator import Estimator
-from ._held_out import fewest_states
 from ._inputs import _seed, by_blocks, check_rows, has_gaps
 from ._layout import Layout
-from ._likelihood import Normalizer, energy_offset
-from ._ranges import check_states
+from ._likelihood import Normalizer, energy_offset, fair_samples
+from ._ranges import check_states, over_states
 from ._recipes import is_auto
 from ._room import require_rows
 from .findings import Diagnosis
 from ..base._counts import require_count
 from ..base.arrays import Array, Device, Random, device_of, get_device, namespace, to_numpy
 from ..beyond.annealing import Estimate
-from ..beyond.tempering import exact_samples, tempered_samples
-from ..guide.contrastive_divergence import MAX_EXACT_UNITS, Model, free_energy, gibbs
+from ..guide.contrastive_divergence import Model, free_energy, gibbs
 from ..guide.gaussian_units import Gaussian, gaussian_coupling
 from ..guide.missing_values import impute, impute_masked
 from ..guide.monitoring_progress import reconstruct
@@ -37,7 +35,6 @@ from ..guide.rectified_units import why_no_likelihood
 
 # %% ../../nbs/api/fitted.ipynb #39abd94b
 #| export
-
 
 # %% ../../nbs/api/fitted.ipynb #673b19e2
 _FILL_FIRST = 'Drop such rows, fill them in, or use missing="impute".'
@@ -159,9 +156,10 @@ class _Sampler(_Reader):
         """`n` fresh cases, (n, columns), in the data's scale. `means` omits the last draw's noise.
 
         They are exact if a layer has at most 2^20 states and `steps` is "auto". Otherwise they come
-        from tempered chains, run until they mix or for `steps` steps, with a warning if they did
-        not mix. Given `start`, one row or `n`, they are instead the ends of plain Gibbs chains
-        from there, `steps` long (1,000 if "auto"). Rectified units always get plain chains.
+        from chains that jump among the model's modes or, failing that, from tempered ones, with a
+        warning if those did not mix. `steps` asks for that many steps of tempering. Given `start`,
+        one row or `n`, they are instead the ends of plain Gibbs chains from there, `steps` long
+        (1,000 if "auto"). Rectified units always get plain chains.
         A model of a DataFrame returns one, unless it is wholly binary.
         """
         (model, device), layout = self._model(), self.visible_
@@ -174,11 +172,8 @@ class _Sampler(_Reader):
             warnings.warn(_TOO_NOISY, stacklevel=2)
         base = self._normalizer.base_bias
         base, random = model.visible_bias if base is None else base, Random(seed, device)
-        fair = start is None and not why_no_likelihood(model)
-        if fair and length is None and fewest_states(model) <= 2**MAX_EXACT_UNITS:
-            last = exact_samples(model, n, seed=seed, means=means)
-        elif fair:
-            last = tempered_samples(model, base, n, steps=length, seed=seed, means=means)
+        if start is None and not why_no_likelihood(model):
+            last = fair_samples(model, self._normalizer, n, length, seed, means)
         else:
             with np.errstate(over="ignore", invalid="ignore"):
                 visible = gibbs(
@@ -253,12 +248,16 @@ class _Fitted(_Sampler):
 
         One estimate of log Z is reused until the parameters change.
         """
-        model, rows, scores = self._unnormalized(X)
-        return scores - self._normalizer.value(model, rows)
+        model, _, scores = self._unnormalized(X)
+        return scores - self._normalizer.value(model)
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`. `y` is ignored."""
-        return float(self.score_samples(X).mean())
+        """The mean of `score_samples`. `y` is ignored.
+
+        A grey value in a binary column is the chance of a 1, and the score averages over both.
+        """
+        model, _, scores = self._unnormalized(X, grey=True)
+        return float((scores - self._normalizer.value(model)).mean())
 
     def diagnose(self, X: Any = None) -> Diagnosis:
         """What went wrong in training: a list of findings, the likeliest cause first, or none.
@@ -277,11 +276,14 @@ class _Fitted(_Sampler):
     def _log_scale(self) -> float:
         return float(np.log(self.visible_.scale).sum())
 
-    def _unnormalized(self, X: Any) -> tuple[Model, Any, Array]:
+    def _unnormalized(self, X: Any, grey: bool = False) -> tuple[Model, Any, Array]:
         """The model, X as its units, and each row's log p + the model's own log Z."""
         model = self._likely_model()
         rows, device = self._rows(X, "X", _NOT_WHOLE), device_of(model.weights)
-        energies = by_blocks(
-            rows, device, lambda v: free_energy(model, check_states(model.visible, v))
-        )
+
+        def energy(block: Array) -> Array:
+            block = block if grey else check_states(model.visible, block)
+            return over_states(model.visible, block, partial(free_energy, model))
+
+        energies = by_blocks(rows, device, energy)
         return model, rows, -energies - self._log_scale()

@@ -13,7 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from ._unit_recipes import as_bits, check_units, fitting_size, lacks_energy, rate_factor
+from ._cluster_recipe import cluster_choice
+from rbm_nb.api._unit_recipes import (
+    as_bits,
+    check_units,
+    fitting_size,
+    lacks_energy,
+    rate_factor,
+    widest_variance,
+)
 from ..beyond.tempering import JumpingPCD, ParallelTempering
 from ..guide.collecting_statistics import guide_statistics
 from ..guide.contrastive_divergence import Binary, ContrastiveDivergence
@@ -31,10 +39,6 @@ _NEVER_AUTO = (*_OFF_BY_DEFAULT, "hidden", "missing")
 _PERSISTENT: dict[str, Any] = {"pcd": PersistentCD, "fpcd": FastPCD, "tempering": ParallelTempering}
 _MOST_HIDDEN = 500
 _MOST_UNITS_FOR_JUMPS = 128  # visible ones; jumps double the time of an update
-_WHY_AUTO = {
-    PersistentCD: "the better density model",
-    JumpingPCD: "few columns, so jumps are cheap; they get far-apart modes in proportion",
-}
 _STEADY = "steady, since partial_fit has no end to decay to"
 _RESTS_ON = {
     "learning_rate": ("batch_size", "momentum", "centering"),
@@ -136,15 +140,19 @@ def needs_end(setting: Any) -> bool:
     return inner or isinstance(setting, LinearDecay)
 
 # %% ../../nbs/api/recipes.ipynb #a0de7e91
-def _auto_rate(n_visible: int, chosen: Mapping[str, Choice], factor: float) -> tuple[Any, str]:
+def _auto_rate(data: Any, units: tuple[Any, Any], chosen: Mapping[str, Choice]) -> tuple[Any, str]:
     """A rate to suit the other choices. Momentum calls for less, as do noisy batches."""
     momentum, batch_size = chosen["momentum"].value, chosen["batch_size"].value
-    rate = factor * (0.3 if chosen["centering"].value else 0.1)
-    rate *= min(1, batch_size / min(100, n_visible)) ** 0.5  # few columns add up little noise
+    rate = rate_factor(data, units, chosen["n_hidden"].value)
+    rate *= 0.3 if chosen["centering"].value else 0.1
+    rate *= min(1, batch_size / min(100, data.shape[1])) ** 0.5  # few columns add up little noise
+    if clustered := "clusters" in chosen:  # their shares are stiff, and need a very quiet end
+        rate = min(1.5 * rate, 3 / widest_variance(data))
     rate *= 1 - (0.9 if callable(momentum) else momentum)
-    return LinearDecay(
-        float(f"{rate:.2g}")
-    ), "suits units, batch and momentum; falls to 0 for a quiet end"
+    falling = LinearDecay(float(f"{rate:.2g}"))
+    if clustered:
+        return LinearDecay(falling), "low enough to keep the clusters in balance; falls to 0"
+    return falling, "suits units, batch and momentum; falls to 0 for a quiet end"
 
 
 def _sparsity_cost(target: float | None) -> tuple[float, str]:
@@ -157,7 +165,7 @@ def _update_choices(
     guide: bool, data: Any, units: tuple[Any, Any], chosen: Mapping[str, Choice]
 ) -> dict[str, Any]:
     """The choices that shape each update, in the order in which they must be made."""
-    shape, n_hidden = data.shape, chosen["n_hidden"].value
+    shape = data.shape
     shared: dict[str, Any] = {
         "sparsity_cost": lambda: _sparsity_cost(chosen["sparsity_target"].value),
         "gibbs_steps": (1, "the cheapest"),
@@ -169,9 +177,7 @@ def _update_choices(
             "momentum": (0, "a high, centred rate does as well"),
             "weight_decay": (min(1e-3, max(1e-4, round(1 / shape[0], 5))), "more for less data"),
             "centering": (True, "one rate then suits dense and sparse data"),
-            "learning_rate": lambda: _auto_rate(
-                shape[1], chosen, rate_factor(data, units, n_hidden)
-            ),
+            "learning_rate": lambda: _auto_rate(data, units, chosen),
         }
     shared["initial_scale"] = 0.01, "small, so that no unit starts saturated"
     shared |= {"weight_decay": (1e-4, "the first try"), "centering": (False, "not in the guide")}
@@ -182,12 +188,14 @@ def _update_choices(
     return {**shared, "momentum": switch, "learning_rate": (steered, why)}
 
 # %% ../../nbs/api/recipes.ipynb #fff501c8
-def _hidden_units(data: Any, units: tuple[Any, Any]) -> tuple[int, str]:
+def _hidden_units(data: Any, units: tuple[Any, Any], clusters: Choice | None) -> tuple[int, str]:
     bits = bits_per_case(as_bits(data, units[0]))
     count = hidden_units_for(bits, *data.shape)
     reason = f"a parameter per ten bits, at about {bits:.0f} bits a case"
     if count > _MOST_HIDDEN:
         return _MOST_HIDDEN, f"{reason}, would allow {count:,}; capped to save time"
+    if clusters and count < clusters.value + 6:
+        return clusters.value + 6, "one for each cluster, and six to spare"
     fewest = min(data.shape[1], 8)
     return (count, reason) if count >= fewest else (fewest, f"{reason}, gives too few to be useful")
 
@@ -217,11 +225,15 @@ def _epochs(guide: bool, n_rows: int, batch_size: int, timed: bool) -> tuple[int
     return epochs, f"enough for {updates:,} updates, within 1,000 epochs"
 
 # %% ../../nbs/api/recipes.ipynb #1d5076d7
-def _auto_estimator(n_visible: int, earlier: Choice | None) -> Any:
-    """The kind of PCD that "auto" means. A run keeps the kind that it began with."""
-    if earlier is not None and earlier.reason != "given" and type(earlier.value) in _WHY_AUTO:
-        return type(earlier.value)
-    return JumpingPCD if n_visible <= _MOST_UNITS_FOR_JUMPS else PersistentCD
+def _auto_estimator(n_visible: int, clustered: bool, earlier: Choice | None) -> tuple[Any, str]:
+    """The kind of PCD that "auto" means, and why. A run keeps the kind that it began with."""
+    if earlier and earlier.reason != "given" and type(earlier.value) in (PersistentCD, JumpingPCD):
+        return type(earlier.value), earlier.reason
+    if clustered:
+        return JumpingPCD, "only jumps get far-apart clusters in proportion"
+    if n_visible <= _MOST_UNITS_FOR_JUMPS:
+        return JumpingPCD, "few columns, so jumps are cheap; they get far-apart modes in proportion"
+    return PersistentCD, "the better density model"
 
 
 def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice], auto: Any) -> None:
@@ -233,7 +245,7 @@ def _settle_method(given: Mapping[str, Any], chosen: dict[str, Choice], auto: An
         chosen["method"] = Choice(method, "given", 3)
     elif method != "cd":
         left_open = is_auto(given["method"])
-        kind, why = (auto, _WHY_AUTO[auto]) if left_open else (_PERSISTENT[method], "given")
+        kind, why = auto if left_open else (_PERSISTENT[method], "given")
         chosen["method"] = Choice(kind(steps, chosen["n_chains"].value), why, 14)
     else:
         del chosen["n_chains"]
@@ -253,10 +265,13 @@ def choose(
     validated: bool,
     earlier: Mapping[str, Choice],
     endless: bool = False,
+    *,
+    may_seat: bool = True,
 ) -> dict[str, Choice]:
     """A choice for every setting, given the layers' `units`. `endless` means no known end.
 
     An "auto" that was settled `earlier` in this run stays so, unless what it rested on has changed.
+    With `may_seat`, a new model may start from the data's clusters.
     """
     why = "given" if given["recipe"] == "guide" else "the default"
     if given["recipe"] == "auto" and lacks_energy(units):
@@ -269,6 +284,11 @@ def choose(
     )
     if earlier.get("recipe") != chosen["recipe"]:
         earlier = {name: choice for name, choice in earlier.items() if name == "n_hidden"}
+    if "clusters" in earlier:
+        chosen["clusters"] = earlier["clusters"]
+    elif may_seat and "n_hidden" not in earlier:
+        chosen |= cluster_choice(given, data, units[1])
+    clusters = chosen.get("clusters")
 
     def still_holds(name: str) -> bool:
         if name not in earlier or (earlier[name].reason == "given" and name != "n_hidden"):
@@ -290,7 +310,8 @@ def choose(
         return chosen[name].value
 
     n_hidden = settle(
-        "n_hidden", lambda: fitting_size(*_hidden_units(data, units), units, data.shape[1])
+        "n_hidden",
+        lambda: fitting_size(*_hidden_units(data, units, clusters), units, data.shape[1]),
     )
     batch_size = settle("batch_size", _batch_size(guide, n_rows, classes))
     settle("epochs", _epochs(guide, n_rows, batch_size, given["max_seconds"] is not None))
@@ -301,7 +322,7 @@ def choose(
         settle(name, recipe)
     if endless and needs_end(rate := chosen["learning_rate"].value):
         # A rate that never falls has to be quiet enough to end on. A steered one already is.
-        steady = rate.value if callable(rate.value) else rate.value / 5
+        steady = undecayed(rate) if callable(undecayed(rate)) else undecayed(rate) / 5
         chosen["learning_rate"] = Choice(steady, _STEADY, 7)
     if given["sparsity_target"] is None:
         del chosen["sparsity_cost"]
@@ -309,7 +330,8 @@ def choose(
         given, n_hidden, units == (Binary(), Binary())
     )
     chosen["initial_hidden_bias"] = bias
-    _settle_method(given, chosen, _auto_estimator(data.shape[1], earlier.get("method")))
+    auto = _auto_estimator(data.shape[1], bool(clusters), earlier.get("method"))
+    _settle_method(given, chosen, auto)
 
     earlier = {}  # this one follows the validation data, so it is worked out afresh each time
     settle("early_stopping", (validated, f"there is {'' if validated else 'no '}validation data"))

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from ._final_check import THOROUGH
 from ._recipes import is_auto, undecayed
 from ._settings_as_json import decode, encode
 from ._trials import Problem
@@ -197,7 +198,7 @@ def main_plan(search: Search) -> tuple[Plan, bool]:
     """The main run's plan, and whether it goes beyond the trials."""
     problem, budget, trials = search.problem, search.budget, search.tuner.trials
     plan = search.tuner.best.plan if trials else problem.start
-    left = max(budget.total - budget.spent - (_LOOKS + 1) * budget.look, budget.total / 10)
+    left = max(budget.total - budget.spent - (_LOOKS + THOROUGH) * budget.look, budget.total / 10)
     if "updates" not in problem.free:
         return plan, not trials
     if trials and (not longer_still_pays(trials) or left < 1.5 * budget.run(plan)):
@@ -249,7 +250,7 @@ def conclude(search: Search) -> tuple[dict[str, Choice], Tuning]:
     rows = sum(problem.held_out(split).shape[0] for split in range(len(problem.aside)))
     why = f"{len(trials)} trials on {rows:,} held-out rows" if trials else "no time for trials"
     settings["tune"] = Choice(True, f"{why} (see the chapter on self-tuning)")
-    budget.spent += 2 * budget.look  # the last look, and one at the best trial's model
+    budget.spent += (2 + THOROUGH) * budget.look  # at the last and the best trial's; the check
     return settings, search.record("main", every)
 
 # %% ../../nbs/api/tuning.ipynb #bd3ca539
@@ -266,6 +267,8 @@ def follow(run: Run, problem: Problem, tuning: Tuning, rival: Model | None) -> E
     keeper.start(run.learner)
     for name, array in (rival.parameters if rival else {}).items():
         run.learner.memory[f"best_{name}"][...] = array
+    for name in run.learner.model.parameters:  # a flattered model may displace the best
+        run.learner.memory[f"rival_{name}"] = run.learner.memory[f"best_{name}"].copy()
     if tuning.every:
 
         def latest(run: Run) -> float:
