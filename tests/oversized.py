@@ -1,4 +1,4 @@
-"""Requests to every model that need from 2 to 100 GB, and a cap of 1 GB to make them under."""
+"""Requests to every model that need 2 GB or more, and a cap of 1 GB to make them under."""
 
 import inspect
 import os
@@ -7,8 +7,11 @@ from pathlib import Path
 
 import numpy as np
 from models import BY_NAME, MODELS, ROWS
+from scipy import sparse
 
 from rbm_nb import RBM
+
+SPARSE_SHAPES = (130, 10**9), (130, 10**7), (10**9, 12)
 
 
 def cap_memory():
@@ -27,6 +30,9 @@ def requests():
             yield f"{name}({size})", "n_hidden", partial(example.fit, None, {"n_hidden": size})
         if "n_chains" in model.get_params():
             yield f"{name} chains", "n_chains", partial(example.fit, None, {"n_chains": 10**8})
+        for shape in [] if name == "RatingsRBM" else SPARSE_SHAPES:
+            huge = sparse.coo_array(([1, 1], ([0, 1], [0, 1])), shape)
+            yield f"{name} sparse {shape}", "fewer rows or columns", partial(example.fit, huge)
         if hasattr(model, "sample"):
             yield f"{name}.sample", "n=", partial(model.sample, 10**8)
         for method in "log_likelihood", "log_likelihood_bound":

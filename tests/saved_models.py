@@ -1,10 +1,10 @@
 """Run this file once for a new format. It saves every model, and records what each one gives."""
 
 import json
-import warnings
 from pathlib import Path
 
 import numpy as np
+from interrupts import interrupted
 from models import MODELS
 
 from rbm_nb import load
@@ -26,18 +26,12 @@ def results(example, model):
     return found
 
 
-def interrupt(run):
-    if run.steps:
-        raise KeyboardInterrupt
-
-
 if __name__ == "__main__":
     (folder := SAVED / f"format_{FORMAT}").mkdir()  # a released format is never written again
-    warnings.simplefilter("ignore")
     recorded = {}
     for example in MODELS:
         path = folder / f"{example.name}.rbm"
         epochs = 20 if example.name == "RatingsRBM" else 5
-        example.fit(None, {"epochs": epochs}, callback=interrupt).save(path)
+        interrupted(example.make(epochs=epochs), example.X, example.y).save(path)
         recorded[example.name] = results(example, load(path))
     (folder / "results.json").write_text(json.dumps(recorded) + "\n")

@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pytest
+from interrupts import interrupted
 from models import BY_NAME, LABELS, ROWS, same_model
 
 from rbm_nb import RBM, load
@@ -101,14 +102,13 @@ def test_the_last_checkpoint_of_an_early_stop_does_not_go_on(tmp_path):
     assert longer.history_["step"][-1] > whole.history_["step"][-1]
 
 
-@pytest.mark.filterwarnings("ignore:Interrupted", "ignore:Training ended")
 def test_an_interrupted_fit_with_no_seed_resumes_after_a_save(example, tmp_path):
-    def fit(**options):
-        settings = length(example) | {"random_state": np.random.RandomState(3)}
-        return example.fit(None, settings, **options)
+    def make():
+        return example.make(**length(example), random_state=np.random.RandomState(3))
 
-    fit(callback=stop_at(1, interrupt)).save(tmp_path / "model")
-    model, whole = load(tmp_path / "model"), fit()
+    data = example.X, example.y
+    interrupted(make(), *data, callback=stop_at(1, interrupt)).save(tmp_path / "model")
+    model, whole = load(tmp_path / "model"), make().fit(*data)
     assert not same_model(model, whole) and same_model(example.resume(model), whole)
     with pytest.warns(UserWarning, match="No update"):
         example.resume(model)
@@ -122,9 +122,8 @@ def test_a_fit_that_its_callback_stopped_is_resumed(example):
     assert not same_model(paused, whole) and same_model(example.resume(paused), whole)
 
 
-@pytest.mark.filterwarnings("ignore:Interrupted", "ignore:Training ended")
 def test_other_data_or_settings_are_refused(example):
-    model = example.fit(None, length(example), callback=stop_at(1, interrupt))
+    model = interrupted(example.make(**length(example)), example.X, example.y)
     with pytest.raises(ValueError, match="same"):
         example.resume(model, example.X[:-12]) if example.y is None else model.resume(
             ROWS[::-1], LABELS
@@ -143,13 +142,36 @@ def test_a_bad_path_is_refused_before_any_update(example, tmp_path):
             example.fit(checkpoint=path, callback=lambda _: pytest.fail("It began."))
 
 
-@pytest.mark.filterwarnings("ignore:Interrupted")
-def test_a_new_fit_keeps_the_unfinished_run_that_it_finds(tmp_path):
-    example, path = BY_NAME["RBM"], tmp_path / "run"
-    first = example.fit(None, {"epochs": 20}, checkpoint=path, callback=stop_at(2, interrupt))
-    with pytest.warns(UserWarning, match="unfinished run"):
-        second = example.fit(checkpoint=path)
-    assert same_model(load(f"{path}.old"), first) and same_model(load(path), second)
+def test_a_new_fit_keeps_every_file_that_it_finds(example, tmp_path):
+    path, found = tmp_path / "run", []
+    example.fit().save(path)
+    for restart in range(3):  # a finished model, then an unfinished run, then some other file
+        if restart == 2:
+            path.write_text("notes")
+        found.append(path.read_bytes())
+        with pytest.warns(UserWarning, match="is now .*run.old"):
+            model = example.make(**length(example), random_state=restart)
+            interrupted(model, example.X, example.y, checkpoint=path)
+    assert [(tmp_path / f"run.old{end}").read_bytes() for end in ("", 2, 3)] == found
+    assert same_model(load(path), model)
+
+
+def test_resuming_replaces_its_own_file_and_no_other(example, tmp_path):
+    own, other = tmp_path / "own", tmp_path / "other"
+    interrupted(example.make(**length(example)), example.X, example.y, checkpoint=own)
+    (good := example.fit()).save(other)
+    with pytest.warns(UserWarning, match="is now .*other.old"):
+        example.resume(load(own), checkpoint=other)
+    example.resume(load(own), checkpoint=own)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["other", "other.old", "own"]
+    assert same_model(load(f"{other}.old"), good) and same_model(load(own), load(other))
+
+
+def test_a_first_checkpoint_that_fails_leaves_the_file_where_it_was(tmp_path):
+    (path := tmp_path / "run").write_text("notes")
+    with pytest.raises(TypeError):  # a function cannot be saved
+        RBM(2, epochs=1, learning_rate=lambda run: 0.1).fit(ROWS, checkpoint=path)
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "notes"
 
 
 def in_a_child(work):

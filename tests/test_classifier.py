@@ -166,13 +166,10 @@ def test_a_sound_model_survives_divergence_an_interrupt_and_a_failing_callback(r
 
     with pytest.warns(DivergenceWarning, match="learning_rate"):
         assert np.isfinite(quick(learning_rate=1e4).fit(rows, CODES).predict_proba(rows)).all()
-    with pytest.warns(UserWarning, match="Interrupted"):
-        assert (
-            quick().fit(rows, CODES, callback=failing(KeyboardInterrupt)).score(rows, CODES) > 0.9
-        )
-    with pytest.raises(ZeroDivisionError):
-        (classifier := quick()).fit(rows, CODES, callback=failing(ZeroDivisionError))
-    assert classifier.score(rows, CODES) > 0.9
+    for kind in KeyboardInterrupt, ZeroDivisionError:
+        with pytest.raises(kind):
+            (classifier := quick()).fit(rows, CODES, callback=failing(kind))
+        assert classifier.score(rows, CODES) > 0.9
 
 
 def test_new_rows_may_stray_from_the_range_but_not_far(rows):

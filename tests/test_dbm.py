@@ -288,11 +288,10 @@ def test_a_usable_model_survives_an_interrupt_or_a_failing_callback(rows, stage)
 
         return callback
 
-    with pytest.warns(UserWarning, match="Interrupted"):
-        assert np.isfinite(quick().fit(rows, callback=failing(KeyboardInterrupt)).score(rows))
-    with pytest.raises(ZeroDivisionError):
-        (dbm := quick()).fit(rows, callback=failing(ZeroDivisionError))
-    assert np.isfinite(dbm.score(rows))
+    for kind in KeyboardInterrupt, ZeroDivisionError:
+        with pytest.raises(kind):
+            (dbm := quick()).fit(rows, callback=failing(kind))
+        assert np.isfinite(dbm.score(rows))
 
 
 def test_divergence_names_the_rate_and_leaves_a_finite_model(rows):

@@ -329,8 +329,9 @@ def test_trouble_leaves_a_usable_model(kind, rows):
 
     with pytest.warns(DivergenceWarning, match="learning_rate"):
         assert np.isfinite(answers(quick(kind, learning_rate=1e6).fit(rows, NAMES), rows)).all()
-    with pytest.warns(UserWarning, match="Interrupted"), pytest.warns(match="top layer"):
-        assert np.isfinite(answers(quick(kind).fit(rows, NAMES, callback=interrupt), rows)).all()
+    with pytest.raises(KeyboardInterrupt):
+        (net := quick(kind)).fit(rows, NAMES, callback=interrupt)
+    assert np.isfinite(answers(net, rows)).all()
 
 
 @each_kind

@@ -42,7 +42,7 @@ def test_draws_follow_the_joint_distribution_of_a_rows_gaps():
 
 @pytest.mark.parametrize(
     "column, message",
-    [([f"id{k}" for k in range(130)], "identifier"), ([np.nan] * 130, "only gaps")],
+    [([f"id{k % 33}" for k in range(130)], "too many"), ([np.nan] * 130, "only gaps")],
 )
 def test_a_column_that_cannot_be_learned_is_pointed_out(rows, column, message):
     with pytest.warns(UserWarning, match=f"'odd'.*{message}"):

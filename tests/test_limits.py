@@ -11,7 +11,7 @@ from scipy import sparse
 from rbm_nb import RBM
 from rbm_nb.base._memory import _group_limit
 
-# Every request would fit in a large computer, but not under the cap, where an attempt to allocate
+# Most requests would fit in a large computer, but not under the cap, where an attempt to allocate
 # is a MemoryError. tests/benchmarks/refusals.py times the same requests.
 CAPPED = """
 from oversized import cap_memory, requests
@@ -31,7 +31,7 @@ print("tried", len(cases))
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 def test_oversized_requests_are_refused_under_a_memory_cap():
     script = f"import sys; sys.path[:0] = {[str(ROOT), str(ROOT / 'tests')]}\n{CAPPED}"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tried 34\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tried 58\n"
 
 
 @pytest.mark.parametrize(

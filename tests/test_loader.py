@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from interrupts import interrupted
 from models import BY_NAME, MODELS, same_model
 
 from rbm_nb import load
@@ -186,16 +187,9 @@ def test_a_file_that_asks_for_a_gpu_opens_anywhere(example, path):
 
 
 @pytest.mark.gpu
-@pytest.mark.filterwarnings("ignore:Training ended")
 def test_a_file_from_the_gpu_opens_and_resumes_on_the_cpu(example, path):
-    def interrupt(run):
-        if run.steps:
-            raise KeyboardInterrupt
-
-    with pytest.warns(UserWarning, match="Interrupted"):
-        model = example.fit(
-            None, {"device": "gpu", "epochs": 60}, callback=interrupt, checkpoint=path
-        )
+    model = example.make(device="gpu", epochs=60)
+    interrupted(model, example.X, example.y, checkpoint=path)
     on_cpu = load(path, device="cpu")
     np.testing.assert_allclose(
         *(example.outputs(m)[example.methods[0]] for m in (on_cpu, model)), atol=0.02

@@ -186,13 +186,13 @@ def test_wholesale_saturation_is_divergence(rows):
         dead.partial_fit(rows)
 
 
-def test_an_interrupted_fit_returns_and_resumes_to_the_same_weights(rows):
+def test_an_interrupted_fit_raises_and_resumes_to_the_same_weights(rows):
     def interrupt(run):
         if run.steps == 100:
             raise KeyboardInterrupt
 
-    with pytest.warns(UserWarning, match="Interrupted"):
-        rbm = quick(epochs=20).fit(rows, callback=interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        (rbm := quick(epochs=20)).fit(rows, callback=interrupt)
     assert rbm.history_["step"][-1] == 50
     with pytest.raises(ValueError, match="130 rows"):
         rbm.resume(rows[:50])

@@ -207,8 +207,8 @@ def test_an_interrupted_fit_saves_and_resumes_to_the_same_weights(
         return train(*arguments)
 
     monkeypatch.setattr(_trials.Problem, "train", counted)
-    with pytest.warns(UserWarning, match="Interrupted"):
-        rbm = tuned(early_stopping=True).fit(data, callback=lambda r: interrupt(r.steps == 200))
+    with pytest.raises(KeyboardInterrupt):
+        (rbm := tuned(early_stopping=True)).fit(data, callback=lambda r: interrupt(r.steps == 200))
     assert rbm.score(data) > whole.score(data) - 1, "the best trial's model is usable"
     rbm.save(tmp_path / "model")
     resumed = load(tmp_path / "model").resume(data)

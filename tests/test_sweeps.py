@@ -105,12 +105,46 @@ def test_an_interrupt_in_a_fit_keeps_what_finished_and_no_half_run(rows, tmp_pat
         if learner.dials["learning_rate"] > 0.1:
             raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="2 of 4 runs left"):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as caught:
         patch.setattr("rbm_nb.guide.contrastive_divergence.Learner.fault", interrupt)
-        cut = swept(rows, folder=tmp_path)
+        swept(rows, folder=tmp_path)
+    cut = caught.value.results
+    assert "2 of 4 runs left" in caught.value.__notes__[-1]
     assert cut.table["status"] == ["ok", "ok", "not run", "not run"]
     whole = swept(rows, folder=tmp_path)
     assert whole.rows[:2] == cut.rows[:2] and np.array_equal(whole.array(), swept(rows).array())
+
+
+@pytest.mark.parametrize("suffix", [".json", ".rbm"])
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_a_run_with_a_truncated_file_is_made_again(rows, tmp_path, suffix, share):
+    first = swept(rows, folder=tmp_path)
+    model, path = load(first.rows[0]["file"]), Path(first.rows[0]["file"]).with_suffix(suffix)
+    os.truncate(path, int(share * path.stat().st_size))
+    again = swept(rows, folder=tmp_path)
+    assert again.rows[1:] == first.rows[1:] and again.rows[0] != first.rows[0]  # in its seconds
+    assert same_parameters(load(again.rows[0]["file"]), model)
+    assert swept(rows, folder=tmp_path).rows == again.rows
+
+
+def test_a_result_is_on_the_disk_before_it_has_its_name(tmp_path, monkeypatch):
+    synced = []  # each file's number, and how many results had their names by then
+
+    def sync(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, len(list(tmp_path.glob("*.json")))))
+
+    monkeypatch.setattr(os, "fsync", sync)
+    run_grid(lambda seed: seed, {}, seeds=1, folder=tmp_path)
+    assert synced[0] == (next(tmp_path.iterdir()).stat().st_ino, 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["multiprocessing", "threading"])
+def test_joblibs_other_backends_give_the_same_scores(rows, tmp_path, backend):
+    with joblib.parallel_config(backend=backend):
+        results = swept(rows, n_jobs=2, folder=tmp_path)
+    assert np.array_equal(results.array(), swept(rows).array())
+    assert load(results.rows[0]["file"]).score(rows[100:]) == results.rows[0]["score"]
 
 
 def about_the_worker():

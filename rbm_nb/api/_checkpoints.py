@@ -7,10 +7,10 @@ __all__ = ['Checkpoints']
 
 # %% ../../nbs/api/checkpoints.ipynb #5d99aa90
 import os
-import shutil
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from itertools import count
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -23,13 +23,31 @@ def _pause(elapsed: float, cost: float) -> float:
     return max(min(elapsed / 10, 60), 1, 20 * cost)
 
 # %% ../../nbs/api/checkpoints.ipynb #79544f01
-class Checkpoints:
-    """Writes one call's checkpoints at `path`. Unless `resuming`, that call starts from nothing."""
+def _holds(path: Path, model: Any) -> bool:
+    """Whether the file at `path` is the estimator `model`, as it is now."""
+    try:
+        header, saved = read_archive(path)
+    except (OSError, ValueError):
+        return False
+    own = model._contents()[1]
+    shared = own.keys() & saved.keys()  # an older format has other entries
+    same = all(own[name].tobytes() == saved[name].tobytes() for name in shared)
+    return header.get("model") == model._kind and bool(shared) and same
 
-    def __init__(self, path: str | os.PathLike[str], resuming: bool) -> None:
+
+def _free_name(path: Path) -> Path:
+    """The first of path.old, path.old2, path.old3, … that is not taken."""
+    names = (Path(f"{path}.old{number if number > 1 else ''}") for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+# %% ../../nbs/api/checkpoints.ipynb #723b5a11
+class Checkpoints:
+    """Writes one call's checkpoints at `path`. `resumed` is the estimator that it resumes."""
+
+    def __init__(self, path: str | os.PathLike[str], resumed: Any) -> None:
         if not isinstance(path, str | os.PathLike):
             raise ValueError(f'checkpoint must be a path, such as "run.rbm", not {path!r}.')
-        self.path, self._resuming = writable_path(path), resuming
+        self.path, self._resumed = writable_path(path), resumed
         self._began = self._due = perf_counter()
         self._written = self._failing = False
 
@@ -44,12 +62,13 @@ class Checkpoints:
     def write(self, model: Any, stage: str) -> None:
         """Write the estimator `model`, whose training is at this `stage`."""
         try:
-            if not self._written:
-                self._make_way()
-            model._write(self.path, checkpoint=stage)
+            if self._written:
+                model._write(self.path, checkpoint=stage)
+            else:
+                self._write_first(model, stage)
             self._written, self._failing = True, False
         except OSError as error:
-            if not (self._written or self._resuming):
+            if not (self._written or self._resumed):
                 raise
             if not self._failing:
                 warnings.warn(
@@ -59,18 +78,20 @@ class Checkpoints:
                 )
             self._failing = True
 
-    def _make_way(self) -> None:
-        """A script that is started again after a crash must not erase what it was to resume."""
+    def _write_first(self, model: Any, stage: str) -> None:
         remove_leftovers(self.path)
-        unfinished = False
-        with suppress(FileNotFoundError, ValueError):
-            unfinished = (
-                not self._resuming and read_archive(self.path)[0].get("checkpoint") == "running"
-            )
-        if unfinished:
-            kept = shutil.copyfile(self.path, f"{self.path}.old")
-            warnings.warn(
-                f"`fit` starts afresh, and {self.path} held an unfinished run. That is now {kept}. "
-                "To finish it, use load(path).resume(X, checkpoint=path).",
-                stacklevel=2,
-            )
+        if not self.path.exists() or (self._resumed and _holds(self.path, self._resumed)):
+            model._write(self.path, checkpoint=stage)
+            return
+        kept = _free_name(self.path)
+        try:
+            self.path.rename(kept)
+            model._write(self.path, checkpoint=stage)
+        finally:
+            if not self.path.exists():
+                kept.rename(self.path)
+        warnings.warn(
+            f"This run's checkpoints go to {self.path}, so the file that was there is now {kept}. "
+            "To go on with a saved run, use load(path).resume(X, checkpoint=path).",
+            stacklevel=2,
+        )

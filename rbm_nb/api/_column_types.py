@@ -61,13 +61,34 @@ def _asked(visible: Any, names: Sequence[Any]) -> list[Any]:
         raise ValueError('In a dict, visible takes types for single columns, or "softmax".')
     return [wanted.get(name, "auto") for name in names]
 
+# %% ../../nbs/api/column_types.ipynb #dbd4d91f
+# The most rows to a value, the fewest such values, and the share of the rows that they must pass.
+_IDENTIFYING = (1, 8, 0.5), (3, 15, 0.5), (1, 100, 0.1)
+
+
+def _identifies(counts: Sequence[int]) -> bool:
+    """Whether a column, with these `counts` of rows for its values, tells the rows apart."""
+    for most, fewest, share in _IDENTIFYING:
+        rare = [count for count in counts if 0 < count <= most]
+        if len(rare) >= fewest and sum(rare) > share * sum(counts):
+            return True
+    return False
+
 
 def _categories(table: Any, column: int, name: Any) -> tuple[Any, ...]:
-    labels = categories_in(table, column)
+    counts = categories_in(table, column)
+    labels = tuple(counts)
     if not 1 <= len(labels) <= _MOST_CATEGORIES:
         raise ValueError(
             f"Column {name!r} has {len(labels):,} categories, and a softmax takes from 1 to "
             f"{_MOST_CATEGORIES:,}. Drop an empty column or an identifier, or merge rare values."
+        )
+    if _identifies(list(counts.values())):
+        raise ValueError(
+            f"Column {name!r} identifies its rows, with {len(labels):,} categories in "
+            f"{sum(counts.values()):,} rows. The model would store them, and give away what goes "
+            "with each. Drop an identifier, or make it the index. Otherwise merge the rare values, "
+            "train on more rows, or use pandas.to_numeric for numbers held as text."
         )
     if len(labels) > max(20, table.shape[0] / 4):
         warnings.warn(

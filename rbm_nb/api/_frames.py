@@ -6,6 +6,7 @@
 __all__ = ['label_of', 'labels_in', 'categories_in', 'contents', 'new_frame', 'filled_frame']
 
 # %% ../../nbs/api/frames.ipynb #cdd5e6f9
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -32,12 +33,17 @@ def labels_in(table: Any, column: int) -> list[Any]:
     return [None if gap else label_of(value) for value, gap in zip(values, gaps, strict=True)]
 
 
-def categories_in(table: Any, column: int) -> tuple[Any, ...]:
-    """The labels that a column holds or declares, in an order that does not depend on its type."""
-    labels = set(labels_in(table, column)) - {None}
+def categories_in(table: Any, column: int) -> dict[Any, int]:
+    """The labels that a column holds or declares, with the number of rows that have each.
+
+    Their order does not depend on the column's type.
+    """
+    counts = Counter(labels_in(table, column))
+    labels = set(counts) - {None}
     if is_frame(table):
         labels |= set(map(label_of, getattr(table.dtypes.iloc[column], "categories", ())))
-    return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+    in_order = sorted(labels, key=lambda label: (isinstance(label, str), label))
+    return {label: counts[label] for label in in_order}
 
 # %% ../../nbs/api/frames.ipynb #30dd90b4
 _CONTENTS = {

@@ -27,8 +27,18 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "iloc") and X.ndim == 2
 
 
+def _require_sparse_room(shape: tuple[int, ...], name: str, training: bool) -> None:
+    """A sparse matrix can claim any shape, and each row and column will then cost memory."""
+    size = 40 * shape[0] + 400 * shape[-1] if training else 8 * shape[0]
+    what = f"{name}, a sparse matrix of {shape[0]:,} rows and {shape[-1]:,} columns,"
+    remedy = "Use fewer rows or columns: drop the empty ones, or hash to fewer features."
+    Device("cpu").require(size, what, remedy)
+
+
 def check_rows(estimator: Any, X: Any, *, reset: bool = False, name: str = "X") -> Any:
     """`X` as a DataFrame, or a dense, CSR or CuPy matrix. With `reset`, its columns are noted."""
+    if sparse.issparse(X):
+        _require_sparse_room(X.shape, name, reset)
     if np.ma.is_masked(X):
         X = X.astype(float).filled(np.nan)  # validation would drop the mask
     if isinstance(X, np.ndarray) and X.dtype == object and (pandas := sys.modules.get("pandas")):

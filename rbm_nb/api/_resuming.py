@@ -12,12 +12,13 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ._estimator import Driver, Estimator, checkpoints_at
+from ._estimator import Driver, Estimator, checkpoints_at, in_turn
 from ._inputs import _seed
 from ._settings_as_json import decode, encode
 from ..base._files import under
@@ -71,15 +72,19 @@ class Stages:
             run.stop("An earlier stage was cut short.")
             return
         if drive and not run.done:
-            drive(run, panels, lambda: self._model_from(self.progress(_run_state(run, sample))))
+            drive(run, panels, partial(self._model_at, number, run, sample))
         self._runs.append(_run_state(run, sample))
 
-    def progress(self, *present: _RunState) -> _Progress:
+    def progress(self) -> _Progress:
         """The runs so far. If the callback ended the last, that is no reason not to resume it."""
-        runs = [*self._runs, *present]
-        if not present and self._drive and self._drive.paused:
+        runs = list(self._runs)
+        if self._drive and self._drive.paused:
             runs[-1] = runs[-1]._replace(place={**runs[-1].place, "stopped": None})
         return replace(self._earlier, runs=runs)
+
+    def _model_at(self, number: int, run: Run, sample: Array) -> Any:
+        runs = [*self._runs[:number], _run_state(run, sample)]
+        return self._model_from(replace(self._earlier, runs=runs))
 
     def _put_back(self, run: Run, state: _RunState, sample: Array) -> None:
         if _run_state(run, sample).outline != state.outline:
@@ -95,6 +100,7 @@ class Resumable(Estimator):
 
     _progress: _Progress | None = None
 
+    @in_turn
     def resume(
         self,
         X: Any,
@@ -113,14 +119,14 @@ class Resumable(Estimator):
         """
         check_is_fitted(self, "settings_")
         if self._progress is None:
-            warnings.warn("No update was made. To train for longer, fit anew.", stacklevel=2)
+            warnings.warn("No update was made. To train for longer, fit anew.", stacklevel=3)
             return self
         given = self._given()
         if changed := [k for k, v in self._progress.given.items() if _differs(v, given[k])]:
             raise ValueError(
                 f"{changed} changed since the fit began. Change them back, or fit anew."
             )
-        drive = Driver(monitor, callback, checkpoints_at(checkpoint, resuming=True))
+        drive = Driver(monitor, callback, checkpoints_at(checkpoint, self))
         return self._go_on(self._progress, drive, X, y, validation, **more)
 
     def _learn(self, stages: Stages, X: Any, y: Any, validation: Any) -> None:
@@ -128,7 +134,7 @@ class Resumable(Estimator):
         raise NotImplementedError
 
     def _fit(self, monitor: bool, callback: Any, checkpoint: Any, *data: Any, **more: Any) -> Self:
-        drive = Driver(monitor, callback, checkpoints_at(checkpoint, resuming=False))
+        drive = Driver(monitor, callback, checkpoints_at(checkpoint))
         start = _Progress(_seed(self.random_state), self._given())
         return self._go_on(start, drive, *data, **more)
 
@@ -143,10 +149,17 @@ class Resumable(Estimator):
         stages = Stages(earlier, drive, model_from)
         with self._training(drive) as new:
             new._learn(stages, *data, **more)
-            new._progress = None if drive.finished else stages.progress()
+            new._progress = stages.progress()
         if stages.skipped:
             warnings.warn(_UNFINISHED, stacklevel=4)
         return self
+
+    @property
+    def _unfinished(self) -> bool:  # type: ignore[override]
+        return self._progress is not None
+
+    def _end_fit(self) -> None:
+        self._progress = None
 
     def _given(self) -> dict[str, Any]:
         """The settings that a resumed fit must share."""

@@ -45,8 +45,8 @@ def require_training_room(
     size = 32 * sum(a * b for a, b in pairwise(sizes)) + 12 * held * max(hidden)
     what = f"Training {' × '.join(f'{size:,}' for size in sizes)} weights"
     for each in device, Device("cpu"):
-        each.require(size, what, "Use a smaller n_hidden, or less data.")
-    batch = min(n_rows, _largest(given["batch_size"], 1))
+        each.require(size, what, "Use a smaller n_hidden, or fewer rows or columns.")
+    batch = min(n_rows, _largest(given["batch_size"], 10))  # "auto" is never less
     require_rows("batch_size", batch, sizes if dense else hidden, device)
     for method in np.array(given.get("method"), object).flat:
         chains = _largest(getattr(method, "n_chains", given.get("n_chains", 1)), 1)

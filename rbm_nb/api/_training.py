@@ -9,6 +9,7 @@ __all__ = []
 import warnings
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -36,7 +37,6 @@ from ._tuning_views import main_panels, search_panels
 from ._unit_recipes import lacks_energy, same_units, unit_choices
 from ._views import default_panels, shape_of
 from ..base.arrays import Array, get_device, to_numpy
-from ..base.monitor import _warn_interrupted
 from ..base.run import DivergenceWarning, Run
 from ..guide.contrastive_divergence import Model
 from ..guide.introduction import Choice
@@ -64,6 +64,7 @@ class _Settler(_Fitted):
     _classes: Array
     _tuning: Tuning | None = None
     _ended = False  # True for a checkpoint of a run that came to its own end
+    _unfinished = False
 
     @property
     def _stage(self) -> str:
@@ -97,7 +98,7 @@ class _Settler(_Fitted):
         self._seed, self._normalizer = seed, Normalizer(seed, base_bias)
         self._place, self._snapshot = None, {}
         self._classes = self._tuning = None
-        self.history_, self._ended = {}, False
+        self.history_, self._ended, self._unfinished = {}, False, False
 
     def _settle(self, X: Any, validated: bool, endless: bool = False) -> None:
         """Check the settings, and decide each "auto" that is still open."""
@@ -134,6 +135,21 @@ class _Settler(_Fitted):
 
     def _shape(self) -> tuple[int, int] | None:
         return shape_of(self.visible_, self.image_shape)
+
+# %% ../../nbs/api/training.ipynb #486aa109
+_CROWD = 20  # rows
+
+
+def _without_rows(snapshot: dict[str, Array], values: dict[str, Any]) -> dict[str, Array]:
+    """A run's `snapshot`, fit to hand over. `values` are its settings."""
+    momentum = float(snapshot.get("dials/momentum", 0))
+    blurred = momentum > 0 and values["batch_size"] >= _CROWD * (1 - momentum)
+    telling = ("memory/missing_",) if blurred else ("memory/missing_", "moves/")
+    kept = {key: array for key, array in snapshot.items() if not key.startswith(telling)}
+    if "memory/data_columns" in kept:  # a diagnosis needs the extremes only of two-valued columns
+        columns = kept["memory/data_columns"] = kept["memory/data_columns"].copy()
+        columns[4:, columns[3] == 0] = 0
+    return kept
 
 # %% ../../nbs/api/training.ipynb #a98ec4b9
 class _Trainer(_Settler):
@@ -177,14 +193,10 @@ class _Trainer(_Settler):
         if more:
             run.extend(more)
         run.stopped = None
-        try:
-            if stopping and altered and not tuning:  # after one update, even a new constraint holds
-                stopping.start(run.advance(steps=1).learner)
-                run.memory.pop("waited", None)
-            drive(run, lambda: self._panels(run), lambda: copy(self)._keep(run, stopping))
-        except KeyboardInterrupt:
-            drive.halted = True
-            _warn_interrupted(run)
+        if stopping and altered and not tuning:  # after one update, even a new constraint holds
+            stopping.start(run.advance(steps=1).learner)
+            run.memory.pop("waited", None)
+        drive(run, lambda: self._panels(run), lambda: copy(self)._keep(run, stopping))
         self._keep(run, stopping)
         return run
 
@@ -197,8 +209,12 @@ class _Trainer(_Settler):
         keep = [key for key in snapshot if best is not model or not key.startswith("model/")]
         self._snapshot = {key: to_numpy(snapshot[key]) for key in keep}
         self._adopt(best)
-        self.history_, self._ended = run.history, False
+        self.history_, self._ended, self._unfinished = run.history, False, True
         return self
+
+    def _end_fit(self) -> None:
+        self._classes, self._unfinished = None, False
+        self._snapshot = _without_rows(self._snapshot, _values(self.settings_))
 
     def _panels(self, run: Run) -> list[Any]:
         panels = default_panels(run, self._shape())
@@ -233,16 +249,16 @@ class _SelfTuner(_Trainer):
         problem, (model, device) = self._problem(X, validation), self._model()
         won = any(trial.better for trial in self._tuning.trials)
         search = Search(problem, self._tuning, model.to(device) if won else None)
+        searching = copy(self)  # an interrupt may come when `self` has moved on
 
         def note_trials(rbm: Self) -> Self:
-            rbm._tuning = search.record("search")
+            rbm._tuning, rbm._unfinished = search.record("search"), True
             rbm._adopt(search.tuner.model or model)
             return rbm
 
-        trials = Driver(drive.monitor, None, drive.checkpoints)
-        trials(search.run, lambda: search_panels(search), lambda: note_trials(copy(self)))
-        if trials.halted:
-            drive.halted = True
+        panels = partial(search_panels, search)
+        drive(search.run, panels, lambda: note_trials(copy(searching)), call_back=False)
+        if drive.halted:
             note_trials(self)
             return
         self.settings_, self._tuning = conclude(search)

@@ -22,7 +22,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
             with missing="impute" unless it says "mask".
 
     Attributes:
-        rbm_: the fitted copy. It can be saved, sampled and diagnosed like any other.
+        rbm_: the fitted copy. It can be saved, sampled, diagnosed and resumed like any other.
     """
 
     def __init__(self, rbm: RBM | None = None) -> None:
@@ -34,7 +34,11 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
             raise ValueError(f"rbm must be an RBM or None, not {self.rbm!r}.")
         rbm = RBM(random_state=0) if self.rbm is None else clone(self.rbm)
         missing = "impute" if rbm.missing == "error" else rbm.missing
-        self.rbm_ = rbm.set_params(missing=missing).fit(X)
+        try:
+            rbm.set_params(missing=missing).fit(X)
+        finally:
+            if hasattr(rbm, "weights_"):  # after an interrupt too
+                self.rbm_ = rbm
         return self
 
     def transform(self, X: Any) -> Any:

@@ -6,6 +6,7 @@
 __all__ = ['RBM', 'load']
 
 # %% ../../nbs/api/rbm.ipynb #07d1054f
+import math
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -18,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._assembly import assemble
 from ._column_types import unit_called
-from ._estimator import Driver, checkpoints_at, open_saved
+from ._estimator import Driver, checkpoints_at, in_turn, open_saved
 from ._inputs import _seed, class_codes
 from ._layout import Layout
 from ._recipes import SCHEDULED, check_settings, is_auto, needs_end
@@ -39,6 +40,10 @@ from ..guide.learning_rate import Piecewise, Schedule
 from ..guide.unit_types import _require_unit
 
 # %% ../../nbs/api/rbm.ipynb #ec0fac39
+# In formats 1 to 4, only the reason tells these ends from a stop by the callback.
+_OLD_ENDINGS = "Stopped early:", "Training diverged"
+
+
 class RBM(_SelfTuner):
     """A Restricted Boltzmann Machine for binary, real, categorical or mixed rows.
 
@@ -136,9 +141,10 @@ class RBM(_SelfTuner):
         `callback(run)` is called at each point of the history, and may call `run.stop()`.
         It does not see the trial runs.
         `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
-        After an interrupt or a divergence, the last sound model is returned with a warning.
+        After a divergence, the last sound model is returned with a warning. An interrupt leaves
+        that model too, and is raised, except under a live monitor in a notebook.
         """
-        drive = Driver(monitor, callback, checkpoints_at(checkpoint, resuming=False))
+        drive = Driver(monitor, callback, checkpoints_at(checkpoint))
         with self._training(drive) as new:
             X = new._begin(X, y, validation is not None, may_tune=True)
             (new._tune if new._tuning else new._train)(X, validation, drive)
@@ -165,11 +171,13 @@ class RBM(_SelfTuner):
             new._train(X, None, drive, more=1)
         return self
 
+    @in_turn
     def resume(
         self,
         X: Any,
         epochs: int | None = None,
         *,
+        y: Any = None,
         validation: Any = None,
         monitor: bool = False,
         callback: Callable[[Run], object] | None = None,
@@ -178,6 +186,7 @@ class RBM(_SelfTuner):
         """Finish an interrupted, stopped or loaded run on the same X, or train `epochs` more.
 
         A schedule that had run out starts a new cycle. Changes made by `set_params` apply.
+        A finished model keeps no labels, so give `y` again for class-balanced batches.
         """
         check_is_fitted(self, "weights_")
         X, before = self._rows(X), self._place
@@ -188,10 +197,10 @@ class RBM(_SelfTuner):
                 f"The run was on {self._place['n_rows']:,} rows, and X has {X.shape[0]:,}. "
                 "Pass the same data to finish it, or give `epochs` to train on this data."
             )
-        drive = Driver(monitor, callback, checkpoints_at(checkpoint, resuming=True))
+        drive = Driver(monitor, callback, checkpoints_at(checkpoint, self))
         with self._training(drive) as new:
-            if self._classes is not None and len(self._classes) != X.shape[0]:
-                new._classes = None
+            if y is not None or self._classes is None or len(self._classes) != X.shape[0]:
+                new._classes = class_codes(y, X.shape[0])
             tuning, sequel = self._tuning, epochs and self._stage == "main"
             if epochs or (tuning and tuning.validated != (validation is not None)):
                 new._leave_tuning()
@@ -217,7 +226,7 @@ class RBM(_SelfTuner):
         after = self._place
         idle = after and before and after["steps"] == before["steps"]
         if idle and (self._ended or not (after and after["stopped"])):
-            warnings.warn("No update was made. To go on past the end, give `epochs`.", stacklevel=2)
+            warnings.warn("No update was made. To go on past the end, give `epochs`.", stacklevel=3)
         return self
 
     def lab(self, X: Any) -> Any:
@@ -268,7 +277,7 @@ class RBM(_SelfTuner):
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         header = {"visible": encode(self.visible_), "hidden": encode(self.hidden_)}
-        header |= {"seed": self._seed, "run": self._place}
+        header |= {"seed": self._seed, "run": self._place, "finished": not self._unfinished}
         header["tuning"] = self._tuning and self._tuning.to_json()
         arrays = {name: getattr(self, f"{name}_") for name in _PARAMETERS}
         arrays |= {"base_bias": self._normalizer.base_bias, "classes": self._classes}
@@ -296,11 +305,30 @@ class RBM(_SelfTuner):
         self._tuning = Tuning.from_json(header["tuning"]) if header.get("tuning") else None
         self._snapshot = under("run/", arrays)
         self.history_ = _columns(self._place["records"] if self._place else [])
+        self._note_finished(header.get("finished"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(RBM().__dict__ | state)  # an older pickle lacks the newer arguments
         if hasattr(self, "weights_") and not hasattr(self, "visible_"):
             self._become_binary()
+        if hasattr(self, "weights_") and "_unfinished" not in state:
+            self._note_finished(None)
+
+    def _note_finished(self, finished: bool | None) -> None:
+        """Older files and pickles do not say, and kept rows' labels and gaps even at the end."""
+        self._unfinished = not (self._came_to_an_end() if finished is None else finished)
+        if not self._unfinished:
+            self._end_fit()
+
+    def _came_to_an_end(self) -> bool:
+        if not (place := self._place):
+            return self._tuning is None
+        epoch = place["whole_epochs"] + place["position"] / place["n_rows"]
+        seconds = _values(self.settings_).get("max_seconds") or math.inf
+        if self._tuning and self._stage == "main":
+            seconds = max(seconds - self._tuning.seconds, seconds / 10)
+        spent = epoch >= place["epochs"] - 1e-9 or place["spent"] >= seconds
+        return bool(self._ended or spent or (place["stopped"] or "").startswith(_OLD_ENDINGS))
 
     def _become_binary(self) -> None:
         """Fill in what a model lacks if it was saved before there were other types of unit."""

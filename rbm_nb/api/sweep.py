@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from ._estimator import Estimator
 from ._recipes import check_settings
 from ._together import check_together, fit_together, group_of
 from .rbm import RBM
@@ -48,7 +49,7 @@ def _train(
             rows.append({"status": "diverged", "note": f"Training diverged: {fault}."})
         else:
             row = {"score": float(score(model, *held_out) if score else model.score(*held_out))}
-            rows.append(row | ({"model": model} if keep and hasattr(model, "save") else {}))
+            rows.append(row | ({"model": model} if keep and isinstance(model, Estimator) else {}))
     return rows
 
 # %% ../../nbs/api/sweep.ipynb #2bf4a3b3
@@ -79,8 +80,8 @@ def sweep(
         together: train `RBM`s that differ only in rate, decay, initial scale and seed as one.
         progress: whether to show a bar.
 
-    A run that diverges or fails is a row with that "status". After an interrupt or the death of a
-    worker it warns, and returns what has finished.
+    A run that diverges or fails is a row with that "status". After the death of a worker it warns,
+    and returns what has finished. An interrupt is raised, with that as its `results`.
     """
     lists = _checked(grid, seeds)
     if "random_state" in lists:
@@ -107,7 +108,8 @@ def sweep(
     work = partial(_train, blank, score, together, folder is not None)
     fixed = clone(blank).set_params(**dict.fromkeys([*grid, "random_state"]))
     identity = fixed, _name_of(score), together
-    rows = _sweep(
+    likelihood = isinstance(estimator, RBM) and not score
+    return _sweep(
         work,
         lists,
         (X, y, *held_out),
@@ -116,8 +118,5 @@ def sweep(
         folder,
         progress,
         group_of if together else None,
-    )
-    likelihood = isinstance(estimator, RBM) and not score
-    return Results(
-        lists, rows, "held-out log-likelihood (nats)" if likelihood else "held-out score"
+        measure="held-out log-likelihood (nats)" if likelihood else "held-out score",
     )

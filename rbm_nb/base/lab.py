@@ -207,7 +207,8 @@ class Lab:
                 yield
         except (Exception, KeyboardInterrupt) as error:
             self.pause()
-            if os.environ.get("RBM_NB_STATIC"):
+            in_a_script = isinstance(error, KeyboardInterrupt) and _kernel() is None
+            if in_a_script or os.environ.get("RBM_NB_STATIC"):
                 raise
             self._screen.say(self.run, f"{type(error).__name__}: {error}")
 

@@ -166,19 +166,25 @@ def watch(run: Run, panels: Sequence["Panel"] | Callable[[], Sequence["Panel"]])
     """Take `run` to its end, showing `panels` in a notebook and a progress bar elsewhere.
 
     `panels` may be a function that makes them, which is called only in a notebook.
-    An interrupt ends the watching with a warning, and leaves a run that can be advanced again.
+    An interrupt leaves a run that can be advanced again. In a notebook it only ends the watching,
+    with a warning. Elsewhere it is raised.
     """
     if run.epochs is None:
         raise ValueError("This run has no end to watch for. Give it `epochs`, or use a Lab.")
+    if _kernel() is None:
+        _watch_bar(run)
+        return run
     try:
-        if _kernel() is None:
-            _watch_bar(run)
-        else:
-            _watch_frames(run, panels() if callable(panels) else panels)
+        _watch_frames(run, panels() if callable(panels) else panels)
     except KeyboardInterrupt:
         _warn_interrupted(run)
     return run
 
 
+class _InterruptWarning(UserWarning):
+    """An interrupt under a live monitor was taken to mean "stop here"."""
+
+
 def _warn_interrupted(run: Run) -> None:
-    warnings.warn(f"Interrupted. The model is usable, as of epoch {run.epoch:.2f}.", stacklevel=3)
+    message = f"Interrupted. The model is usable, as of epoch {run.epoch:.2f}."
+    warnings.warn(message, _InterruptWarning, stacklevel=3)

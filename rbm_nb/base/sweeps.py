@@ -11,7 +11,6 @@ import json
 import math
 import os
 import threading
-import uuid
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
@@ -24,6 +23,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from ._files import read_archive, replacing
+from .monitor import _InterruptWarning
 from .results import Results
 from .run import DivergenceWarning
 
@@ -54,21 +55,31 @@ def _checked(grid: Mapping[str, Iterable[Any]], seeds: int | Iterable[int]) -> d
     return lists
 
 # %% ../../nbs/base/sweeps.ipynb #6c080fd2
-def _stored(path: Path) -> _Row:
-    return dict(json.loads(path.read_text()))
+def _stored(path: Path | None) -> _Row | None:
+    """The run at `path`, if it is there and whole."""
+    if path is None:
+        return None
+    try:
+        row = dict(json.loads(path.read_bytes()))
+        if path.with_suffix(".rbm").exists():
+            read_archive(path.with_suffix(".rbm"))
+    except (FileNotFoundError, TypeError, ValueError):
+        return None
+    return row if "status" in row else None
 
 
 def _store(path: Path | None, row: _Row) -> _Row:
     """Write `row` at `path` as JSON, with its "model" beside it. Returns it as it was stored."""
     if path is None or not path.parent.is_dir() or row["status"] == "failed":
         return row
-    if path.exists():
-        return _stored(path)
+    if stored := _stored(path):
+        return stored
     if model := row.pop("model", None):
         model.save(path.with_suffix(".rbm"))
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    temporary.write_text(json.dumps(row, default=lambda value: value.tolist()))
-    os.replace(temporary, path)
+    else:
+        path.with_suffix(".rbm").unlink(missing_ok=True)  # left by an earlier attempt
+    with replacing(path) as file:
+        file.write(json.dumps(row, default=lambda value: value.tolist()).encode())
     return row
 
 
@@ -92,7 +103,7 @@ def _attempt(
         except Exception as error:
             found = [{"status": "failed", "note": f"{type(error).__name__}: {error}"}] * len(job)
     notes = dict.fromkeys(str(warning.message) for warning in caught)
-    if any(note.startswith("Interrupted.") for note in notes):  # `fit` caught it, and stopped early
+    if any(warning.category is _InterruptWarning for warning in caught):  # a monitor took it
         raise KeyboardInterrupt
     diverged = any(warning.category is DivergenceWarning for warning in caught)
     if diverged:  # which is the real cause, if the model then could not be scored
@@ -128,6 +139,12 @@ def _files(folder: Any, identity: Any, points: Sequence[_Row]) -> list[Path | No
     return [folder / f"{name}.json" for name in names]
 
 
+def _left(rows: Sequence[_Row], stored: bool) -> str:
+    left = sum(row["status"] == "not run" for row in rows)
+    remedy = "Call it again to go on." if stored else "Give a `folder` to be able to go on."
+    return f"The sweep stopped with {left} of {len(rows)} runs left. {remedy}"
+
+
 def _report(rows: Sequence[_Row], trouble: BaseException | None, stored: bool) -> None:
     """Say what went wrong. If every run failed, there is nothing to lose by raising it."""
     failed = [row["note"] for row in rows if row["status"] == "failed"]
@@ -137,16 +154,21 @@ def _report(rows: Sequence[_Row], trouble: BaseException | None, stored: bool) -
     if failed:
         messages[f"{len(failed)} of {len(rows)} runs failed. The first said: {failed[0]}"] = None
     if trouble:
-        left = sum(row["status"] == "not run" for row in rows)
-        remedy = "Call it again to go on." if stored else "Give a `folder` to be able to go on."
         cause = f"{type(trouble).__name__}: {trouble}".strip(": ")
-        messages[f"The sweep stopped with {left} of {len(rows)} runs left. {remedy} ({cause})"] = (
-            None
-        )
+        messages[f"{_left(rows, stored)} ({cause})"] = None
     for message in list(messages)[-3:]:
         warnings.warn(message, stacklevel=4)
 
 # %% ../../nbs/base/sweeps.ipynb #6e888df3
+def _parallel(n_jobs: int) -> Any:
+    """Gives each job's result as it arrives, or all at the end if the backend cannot do that."""
+    make = partial(joblib.Parallel, n_jobs, batch_size=1, max_nbytes=10_000)
+    try:
+        return make(return_as="generator_unordered")
+    except ValueError:  # "multiprocessing" is such a backend
+        return make()
+
+
 def _sweep(
     work: Callable[..., Sequence[Any]],
     grid: Mapping[str, list[Any]],
@@ -156,20 +178,20 @@ def _sweep(
     folder: Any,
     progress: bool,
     group: Callable[[_Row], Hashable] | None = None,
-) -> list[_Row]:
+    measure: str = "score",
+) -> Results:
     """A row for each point of `grid`. `work(points, *shared)` makes all those of one `group`."""
     points = [dict(zip(grid, each, strict=True)) for each in itertools.product(*grid.values())]
     paths, found = _files(folder, [identity, *shared], points), {}
     jobs: dict[Hashable, dict[int, tuple[_Row, Path | None]]] = {}
     for number, (point, path) in enumerate(zip(points, paths, strict=True)):
-        if not (path and path.exists()):
+        if stored := _stored(path):
+            found[number] = stored
+        else:
             jobs.setdefault(group(point) if group else number, {})[number] = point, path
     threads, trouble = None if joblib.effective_n_jobs(n_jobs) == 1 else 1, None
     calls = (joblib.delayed(_attempt)(work, job, threads, *shared) for job in jobs.values())
-    parallel = joblib.Parallel(
-        n_jobs, return_as="generator_unordered", batch_size=1, max_nbytes=10_000
-    )
-    done = len(points) - sum(map(len, jobs.values()))
+    parallel, done = _parallel(n_jobs), len(found)
     with tqdm(
         total=len(points), initial=done, unit="run", leave=False, disable=not progress
     ) as bar:
@@ -186,12 +208,16 @@ def _sweep(
             trouble = error
     table = []
     for number, (point, path) in enumerate(zip(points, paths, strict=True)):
-        stored = _stored(path) if path and path.exists() else _NOT_RUN
-        table.append(point | found.get(number, stored))
-        if path and path.with_suffix(".rbm").exists():
+        table.append(point | (row := found.get(number) or _stored(path) or _NOT_RUN))
+        if path and row["status"] in ("ok", "diverged") and path.with_suffix(".rbm").exists():
             table[-1]["file"] = str(path.with_suffix(".rbm"))
+    results = Results(grid, table, measure)
+    if isinstance(trouble, KeyboardInterrupt):
+        trouble.results = results  # type: ignore[attr-defined]
+        trouble.add_note(f"{_left(table, folder is not None)} This exception has the `results`.")
+        raise trouble
     _report(table, trouble, folder is not None)
-    return table
+    return results
 
 
 _NOT_RUN = {"score": math.nan, "status": "not run", "seconds": math.nan, "note": ""}
@@ -214,11 +240,10 @@ def run_grid(
 
     `trial` returns a score, or a dict of findings. A run that diverges or raises is a row like any
     other. `n_jobs` is the number of processes, each with one BLAS thread, or -1 for every core.
-    After an interrupt or a dead worker it warns, and returns what has finished. With a `folder`,
-    runs are stored there as JSON and are not made again. They are known by the function's own
-    code, `shared` and their settings, so empty the folder if you change something that it calls.
+    After a dead worker it warns, and returns what has finished. An interrupt is raised, with that
+    as its `results`. With a `folder`, runs are stored there as JSON and are not made again. They
+    are known by the function's own code, `shared` and their settings, so empty the folder if you
+    change something that it calls.
     """
     lists, identity = _checked(grid, seeds), _name_of(trial)
-    return Results(
-        lists, _sweep(partial(_call, trial), lists, shared, identity, n_jobs, folder, progress)
-    )
+    return _sweep(partial(_call, trial), lists, shared, identity, n_jobs, folder, progress)
