@@ -21,7 +21,7 @@ _MOST_ROWS, _MOST_CLUSTERS = 1000, 32
 
 
 def clustered_rows(data: Any, most: int) -> tuple[Array, Array]:
-    """Some rows of `data`, (cases, units), on the host, and each one's cluster of at most `most`."""
+    """Some rows of `data`, (cases, units), on the host, and their clusters: `most` at most."""
     # Evenly spaced rows could miss a cluster that comes round in turn.
     picked = np.random.default_rng(0).choice(
         data.shape[0], rows_that_fit(data.shape, _MOST_ROWS), replace=False

@@ -18,10 +18,11 @@ from sklearn.utils.validation import check_is_fitted
 from ._assembly import assemble, first_model
 from ._column_types import choose_layout, unit_called
 from ._estimator import Driver
+from ._final_check import can_check, checked_model
 from ._fitted import _FILL_FIRST, _Fitted
 from ._inputs import _seed, check_rows, class_codes
 from ._likelihood import Normalizer
-from ._recipes import SCHEDULED, check_settings, choose, is_auto, undecayed
+from ._recipes import SCHEDULED, check_settings, choose, epochs_made, is_auto, undecayed
 from ._room import require_training_room
 from ._trials import Problem, diverged
 from rbm_nb.api._tuning import (
@@ -91,7 +92,10 @@ class _Settler(_Fitted):
             self.settings_["tune"] = tune
             self._tuning = Tuning(validated, units[0]) if tune.value else None
         self._settle(X, validated, endless)
-        self._adopt(first_model(_values(self.settings_), X, units, self._seed))
+        self._adopt(model := first_model(_values(self.settings_), X, units, self._seed))
+        if "clusters" in self.settings_:
+            detectors = np.eye(self.settings_["clusters"].value, len(model.hidden_bias))
+            self._normalizer.centers = model.visible.mean(model.visible_input(detectors))
         return X
 
     def _forget(self, seed: int, base_bias: Array) -> None:
@@ -117,6 +121,11 @@ class _Settler(_Fitted):
         if self._place and any(chosen[name] != earlier.get(name) for name in SCHEDULED):
             self._place = {**self._place, "memory": {}}  # it belonged to the old schedules
         self.settings_ = {**layers, **chosen, "device": Choice(device.name, device.reason)}
+
+    def _note_modes(self, centers: Array) -> None:
+        """Tell the likelihood and the sampler where training has known modes."""
+        chains = self._snapshot.get("memory/chains")
+        self._normalizer = Normalizer(self._seed, self._normalizer.base_bias, centers, chains)
 
     def _check_size(self) -> None:
         if hasattr(self, "weights_") and self.n_hidden not in ("auto", self.weights_.shape[1]):
@@ -165,6 +174,7 @@ class _Trainer(_Settler):
             base_bias=self._normalizer.base_bias,
             seed=self._seed,
             device=get_device(self.device),
+            log_scale=self._log_scale(),
         )
 
     def _train(
@@ -197,18 +207,25 @@ class _Trainer(_Settler):
             stopping.start(run.advance(steps=1).learner)
             run.memory.pop("waited", None)
         drive(run, lambda: self._panels(run), lambda: copy(self)._keep(run, stopping))
-        self._keep(run, stopping)
+        best = None
+        if drive.finished and not more and can_check(problem, model, self.settings_):
+            ladder = tuning.temperatures if tuning and stopping else 0
+            best = checked_model(run, problem, stopping and stopping.score, ladder)
+        self._keep(run, stopping, best)
+        if drive.finished and not more and run.max_seconds and is_auto(problem.given["epochs"]):
+            self.settings_ = {**self.settings_, "epochs": epochs_made(run.epoch)}
         return run
 
-    def _keep(self, run: Run, stopping: EarlyStopping | None) -> Self:
+    def _keep(self, run: Run, stopping: EarlyStopping | None, best: Model | None = None) -> Self:
         """Take the best model of `run`, and all that is needed to carry it on."""
         self._place, snapshot = run.state()
         model = run.learner.model
-        best = stopping.best(run) if stopping else model
+        best = best or (stopping.best(run) if stopping else model)
         # The run's own parameters are kept only where they are not the fitted ones.
         keep = [key for key in snapshot if best is not model or not key.startswith("model/")]
         self._snapshot = {key: to_numpy(snapshot[key]) for key in keep}
         self._adopt(best)
+        self._note_modes(self._normalizer.centers)
         self.history_, self._ended, self._unfinished = run.history, False, True
         return self
 
@@ -228,11 +245,11 @@ class _Trainer(_Settler):
         """
         stale: tuple[str, ...] = ("dials/sparsity", "dials/l1", "dials/max")
         edited = "model/weights" in self._snapshot and not all(
-            np.array_equal(getattr(self, f"{name}_"), self._snapshot[f"memory/best_{name}"])
+            np.array_equal(getattr(self, f"{name}_"), self._snapshot.get(f"memory/best_{name}", ()))
             for name in _PARAMETERS
         )
         if edited or not same_contest:
-            stale += ("model/", "memory/best_")
+            stale += ("model/", "memory/best_", "memory/rival_")
         return {key: array for key, array in self._snapshot.items() if not key.startswith(stale)}
 
 # %% ../../nbs/api/training.ipynb #3715b004

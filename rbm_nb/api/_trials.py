@@ -19,7 +19,7 @@ from ._assembly import assemble, first_model, stream
 from ._held_out import fewest_states, held_out_score
 from ._inputs import has_gaps, some_rows
 from ._likelihood import _digest
-from ._recipes import choose, is_auto, undecayed
+from ._recipes import FEWEST_CLUSTER_CHAINS, choose, is_auto, undecayed
 from ._splits import splits
 from ..base.arrays import Array, Device
 from ..base.run import DivergenceWarning, Run
@@ -181,6 +181,8 @@ class Problem:
         method, model, steps = self.first["method"].value, self.untrained[0], plan.gibbs_steps
         follows_batch = "n_chains" in self.first and is_auto(self.given["n_chains"])
         chains = plan.batch_size if follows_batch else getattr(method, "n_chains", plan.batch_size)
+        if follows_batch and "clusters" in self.first:
+            chains = max(chains, FEWEST_CLUSTER_CHAINS)
         chains *= getattr(method, "temperatures", 1)
         if isinstance(method, ExactGradient):
             chains = min(fewest_states(model), 2**14)

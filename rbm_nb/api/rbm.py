@@ -281,6 +281,7 @@ class RBM(_SelfTuner):
         header["tuning"] = self._tuning and self._tuning.to_json()
         arrays = {name: getattr(self, f"{name}_") for name in _PARAMETERS}
         arrays |= {"base_bias": self._normalizer.base_bias, "classes": self._classes}
+        arrays["centers"] = self._normalizer.centers
         arrays |= {f"run/{key}": array for key, array in self._snapshot.items()}
         return header, {key: array for key, array in arrays.items() if array is not None}
 
@@ -300,10 +301,14 @@ class RBM(_SelfTuner):
         if (
             len(self.visible_._owner) != len(self.weights_)
             or base.shape != self.visible_bias_.shape
+            or arrays.get("centers", base[None]).shape[1:] != base.shape
         ):
             raise ValueError("The parameters do not fit the columns.")
         self._tuning = Tuning.from_json(header["tuning"]) if header.get("tuning") else None
         self._snapshot = under("run/", arrays)
+        self._note_modes(arrays.get("centers"))
+        if header["format"] < 5 and self._tuning:
+            self._rescale_scores()
         self.history_ = _columns(self._place["records"] if self._place else [])
         self._note_finished(header.get("finished"))
 
@@ -319,6 +324,20 @@ class RBM(_SelfTuner):
         self._unfinished = not (self._came_to_an_end() if finished is None else finished)
         if not self._unfinished:
             self._end_fit()
+
+    def _rescale_scores(self) -> None:
+        """Up to format 4, a tuned fit's held-out likelihoods were in standardised units."""
+        assert self._tuning is not None
+        name, shift = "held_out_log_likelihood", self._log_scale()
+        records = self._place["records"] if self._place else []
+        if self.missing != "error" and not any(name in record for record in records):
+            return  # its scores may be errors of imputation, which have no such unit
+        trials = (replace(trial, score=trial.score - shift) for trial in self._tuning.trials)
+        self._tuning = replace(self._tuning, trials=tuple(trials))
+        for record in records:
+            record.update({name: record[name] - shift} if name in record else {})
+        if self._place and "held_out" in self._place["memory"]:
+            self._place["memory"]["held_out"] -= shift
 
     def _came_to_an_end(self) -> bool:
         if not (place := self._place):

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from .arrays import Device
 
-FORMAT = 4
+FORMAT = 5
 
 # %% ../../nbs/base/files.ipynb #438a23d8
 def writable_path(path: str | os.PathLike[str]) -> Path:
