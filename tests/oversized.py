@@ -11,7 +11,7 @@ from scipy import sparse
 
 from rbm_nb import RBM
 
-SPARSE_SHAPES = (130, 10**9), (130, 10**7), (10**9, 12)
+SPARSE_SHAPES = (130, 10**9), (130, 2 * 10**6), (10**9, 12)
 
 
 def cap_memory():

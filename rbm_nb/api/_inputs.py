@@ -29,7 +29,8 @@ def is_frame(X: Any) -> bool:
 
 def _require_sparse_room(shape: tuple[int, ...], name: str, training: bool) -> None:
     """A sparse matrix can claim any shape, and each row and column will then cost memory."""
-    size = 40 * shape[0] + 400 * shape[-1] if training else 8 * shape[0]
+    column = 400 + 20 * min(shape[0], 100)  # its type and scale, and the dense rows for curves
+    size = 40 * shape[0] + column * shape[-1] if training else 8 * shape[0]
     what = f"{name}, a sparse matrix of {shape[0]:,} rows and {shape[-1]:,} columns,"
     remedy = "Use fewer rows or columns: drop the empty ones, or hash to fewer features."
     Device("cpu").require(size, what, remedy)
