@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 CONDA := micromamba create --yes --quiet --override-channels --channel conda-forge
 
-.PHONY: lab test test-slow test-browser test-versions notebooks check nb claims docs benchmark
+.PHONY: lab test test-slow test-cupy test-browser test-versions notebooks check nb claims docs benchmark
 
 # Open the course map in JupyterLab. ARGS go to JupyterLab.
 lab: $(VENV)/.course
@@ -17,6 +17,16 @@ test: $(VENV)/.dev
 # The tests that train for long.
 test-slow: $(VENV)/.dev
 	$(PYTEST) -m slow
+
+# The GPU tests, with real CuPy on host memory. Here they fail, and never skip.
+test-cupy: $(VENV)/.dev .cupy/.installed
+	PYTHONPATH=$(abspath .cupy):$(abspath tests) $(PYTEST) -p cupy_on_host -m gpu
+
+# Apart from the venv, so that everything else runs without CuPy.
+.cupy/.installed: tests/cupy_on_host/requirements.txt $(VENV)/.dev
+	rm -rf .cupy
+	$(BIN)/python -m pip install --quiet --no-deps --target .cupy --requirement $<
+	touch $@
 
 # The monitor and every lab, in JupyterLab under Chromium.
 test-browser: $(VENV)/.dev

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 
 import pytest
 from course import ROOT
@@ -22,8 +23,9 @@ def pytest_runtest_setup(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.get_closest_marker("browser") and os.environ.get("CI"):
-        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[-1]}"
+    must_run = {"browser": os.environ.get("CI"), "gpu": "cupy_on_host" in sys.modules}
+    if report.skipped and any(must_run.get(mark.name) for mark in item.iter_markers()):
+        report.outcome, report.longrepr = "failed", f"May not be skipped: {report.longrepr[-1]}"
     return report
 
 

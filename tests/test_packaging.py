@@ -1,6 +1,7 @@
 """The wheel, built from an sdist, installed away from the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,10 @@ import sys
 import pytest
 from course import NOTEBOOKS, ROOT
 from jupyter import is_up, server_arguments, until
+from scipy import stats
+
+from rbm_nb import datasets, load
+from rbm_nb.api._gpu_cases import cases
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +28,49 @@ def installed(tmp_path_factory):
     subprocess.run(
         [*python, "pip", "install", "--no-deps", "--no-index", "--target", "site", wheel], **quietly
     )
-    return folder / "site", {**os.environ, "PYTHONPATH": str(folder / "site")}
+    # The rest of the path may hold CuPy, and the package that runs it on host memory.
+    path = [folder / "site", *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+    return folder / "site", {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, path))}
+
+
+def run_as_a_user(script, installed, folder):
+    """What `script` prints, with the installed package and none of the tests' dependencies."""
+    site, environment = installed
+    start = ["import cupy_on_host"] * ("cupy_on_host" in sys.modules) + [
+        "import sys",
+        "sys.modules.update(pandas=None, pytest=None, hypothesis=None)",
+        "import rbm_nb",
+        f"assert rbm_nb.__file__.startswith({str(site)!r})",
+    ]
+    command = [sys.executable, "-c", "\n".join([*start, script])]
+    done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    "device",
+    [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("gpu", marks=pytest.mark.gpu)],
+)
+def test_the_readmes_example_runs_in_small(installed, tmp_path, device):
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
+    small = "n_hidden=12, max_seconds=10" + ", device='cpu'" * (device == "cpu")
+    assert "n_hidden=500" in example
+    printed = run_as_a_user(example.replace("n_hidden=500", small), installed, tmp_path)
+    rbm, digits = load(tmp_path / "digits.rbm", device="cpu"), datasets.mnist()
+    assert rbm.settings_["device"].value == device
+    reported = float(re.search(r"[-−]([\d.]+)", printed)[1])
+    assert -reported == pytest.approx(rbm.score(digits.test), abs=0.06)
+    means = digits.train.mean(axis=0).clip(1e-4)
+    assert -reported > stats.bernoulli.logpmf(digits.test, means).sum(axis=1).mean()
+
+
+@pytest.mark.gpu
+def test_check_gpu_passes_and_fits_in_a_bug_report(installed, tmp_path):
+    script = "from rbm_nb.api.command import main; sys.exit(main(['check-gpu']))"
+    lines = run_as_a_user(script, installed, tmp_path).splitlines()
+    assert re.fullmatch(r"(\d+) of \1 checks passed.", lines[-1]) and "cupy" in lines[1]
+    assert len(list(cases())) < len(lines) < 40 and max(map(len, lines)) < 160
 
 
 def test_the_course_is_copied_out_and_never_over_an_edit(installed, tmp_path):

@@ -1,5 +1,7 @@
 """Fused and reordered primitives against the plain expressions, and bundles against parts."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import oracles
 import pytest
@@ -12,6 +14,7 @@ from rbm_nb.base.arrays import (
     add_each,
     add_scaled,
     affine,
+    concatenate,
     logistic,
     matmul,
     to_numpy,
@@ -51,6 +54,25 @@ def test_products_of_stacks(device):
     a, b = normal(3, 5, 7), normal(3, 4, 7)
     assert np.allclose(to_numpy(matmul(device.put(a), device.put(b).mT)), a @ b.mT, atol=1e-5)
     assert np.allclose(to_numpy(matmul(device.put(a.mT).mT, device.put(b.mT))), a @ b.mT, atol=1e-5)
+
+
+@on_both
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize("count", [1, 9, 30])
+def test_any_number_of_arrays_can_be_joined_in_a_step(device, axis, count):
+    parts = [np.moveaxis(normal(k % 4, 2, 3) + k, 0, axis) for k in range(1, count + 1)]
+    there, expected = [device.put(part) for part in parts], np.concatenate(parts, axis)
+    total = device.put(0 * expected)
+    joiner = SimpleNamespace(device=device, step=lambda _: total.__iadd__(concatenate(there, axis)))
+    Run(joiner, normal(1, 1)).advance(2)
+    assert np.array_equal(to_numpy(total), 2 * expected)
+
+
+@on_both
+def test_joining_promotes_types_and_never_broadcasts(device):
+    assert concatenate([device.put([1]), device.put([2], float)]).dtype == float
+    with pytest.raises(ValueError):
+        concatenate([device.put(normal(3, 2)), device.put(normal(1, 2))], axis=1)
 
 
 @on_both

@@ -142,6 +142,11 @@ class _Predictor(ClassifierMixin, Resumable):  # type: ignore[misc]
         best = to_numpy(self.predict_log_proba(X).argmax(axis=1))
         return np.asarray(self.classes_[best])
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The fraction of the labels y, (cases,), that are predicted. Rows may have weights."""
+        y, sample_weight = (a if namespace(a) is np else to_numpy(a) for a in (y, sample_weight))
+        return float(super().score(X, y, sample_weight))
+
     def _rows(self, X: Any, name: str = "X") -> Any:
         """New rows as (cases, input units), checked."""
         table = check_rows(self, X, name=name)

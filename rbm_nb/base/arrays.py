@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['Array', 'namespace', 'to_numpy', 'Device', 'device_of', 'get_device', 'rows_that_fit', 'matmul', 'affine', 'logistic',
-           'softplus', 'normal_cdf', 'log_factorial', 'logsumexp', 'add_each', 'add_scaled', 'aligned', 'Random',
-           'Dials']
+           'softplus', 'normal_cdf', 'log_factorial', 'logsumexp', 'concatenate', 'add_each', 'add_scaled', 'aligned',
+           'Random', 'Dials']
 
 # %% ../../nbs/base/arrays.ipynb #39e307c3
 import math
@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from . import _gpu
+from . import _gpu, _gpu_trial
 from ._memory import host_memory
 
 #: A NumPy or a CuPy array. The two share an interface but no base class.
@@ -83,13 +83,14 @@ def device_of(array: Array) -> Device:
 def get_device(name: str = "auto") -> Device:
     """The device for "cpu", "gpu" or "auto".
 
-    If the GPU cannot be used, "auto" gives the CPU with the reason, and "gpu" raises it.
+    A GPU must first agree with NumPy on a few training steps. If it does not, or cannot be used,
+    "auto" gives the CPU with the reason, and "gpu" raises it.
     """
     if not isinstance(name, str) or name not in ("auto", "cpu", "gpu"):
         raise ValueError(f'device must be "auto", "cpu" or "gpu", not {name!r}.')
     if name == "cpu":
         return Device("cpu", "given")
-    problem = _gpu.problem()
+    problem = _gpu_trial.problem()
     if problem is None:
         return Device("gpu", "given" if name == "gpu" else "a working GPU was found")
     if name == "gpu":
@@ -167,6 +168,13 @@ def logsumexp(x: Array) -> Array:
     x = x.astype(np.float64)
     largest = x.max(axis=-1, keepdims=True)
     return largest[..., 0] + xp.log(xp.exp(x - largest).sum(axis=-1))
+
+# %% ../../nbs/base/arrays.ipynb #0027f3e6
+def concatenate(parts: Sequence[Array], axis: int = 0) -> Array:
+    """`parts` joined along `axis` in a new array, in a form that a GPU can record."""
+    if namespace(parts[0]) is np:
+        return np.concatenate(parts, axis)
+    return _gpu.concatenate(parts, axis)
 
 # %% ../../nbs/base/arrays.ipynb #280cb4a5
 def add_each(targets: Sequence[Array], amounts: Sequence[Array]) -> None:

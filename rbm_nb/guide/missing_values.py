@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..base._counts import require_count
-from ..base.arrays import Array, Device, Random, device_of, namespace, to_numpy
+from ..base.arrays import Array, Device, Random, concatenate, device_of, namespace, to_numpy
 from ..base.run import Batch
 from rbm_nb.guide.contrastive_divergence import (
     ContrastiveDivergence,
@@ -52,7 +52,7 @@ def _fill(layer: Unit, total_input: Array, rows: Array, random: Random | None = 
             parts.append(_share_out(unit, x, rows[..., at], random))
         else:
             parts.append(unit.mean(x) if random is None else unit.sample(x, random))
-    guess = xp.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
+    guess = concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
     return xp.where(xp.isnan(rows), guess, rows)
 
 # %% ../../nbs/guide/17_missing_values.ipynb #66d2cf37

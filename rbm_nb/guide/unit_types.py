@@ -16,7 +16,16 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..base._counts import require_count
-from ..base.arrays import Array, Device, Random, device_of, namespace, softplus, to_numpy
+from rbm_nb.base.arrays import (
+    Array,
+    Device,
+    Random,
+    concatenate,
+    device_of,
+    namespace,
+    softplus,
+    to_numpy,
+)
 from rbm_nb.guide.contrastive_divergence import (
     Binary,
     Model,
@@ -108,6 +117,8 @@ def base_bias_for(data: Any, unit: Unit) -> NDArray[np.float64]:
     if data.ndim != 2:
         raise ValueError(f"Expected data of shape (cases, visible), not {data.shape}.")
     (total, count), unit = _observed_sums(data), _sized(unit, data.shape[1])
+    if learned := getattr(unit, "parameters", None):  # a trained layer's may be on a GPU
+        unit = unit.with_parameters({name: to_numpy(array) for name, array in learned.items()})
     with np.errstate(all="ignore"):
         bias = _input_for(unit, (total + 2 * unit.mean(np.zeros_like(total))) / (count + 2))
     if len(wrong := np.flatnonzero(~np.isfinite(bias))):
@@ -190,7 +201,7 @@ class _SideBySide:
             count = count_states(unit, size)
             columns.append(list_states(unit, size, numbers % count))
             numbers = numbers // count
-        return namespace(numbers).concatenate(columns, axis=-1)
+        return concatenate(columns, axis=-1)
 
 # %% ../../nbs/guide/13_unit_types.ipynb #06464c30
 @dataclass(frozen=True)
@@ -235,12 +246,12 @@ class Blocks(_Learning):
     def mean(self, total_input: Array) -> Array:
         """Each unit's mean state: (cases, units)."""
         means = [unit.mean(x) for unit, x in self._split(total_input)]
-        return namespace(total_input).concatenate(means, axis=-1)
+        return concatenate(means, axis=-1)
 
     def sample(self, total_input: Array, random: Random, mean: Array = None) -> Array:
         """One random state of the layer for each case: (cases, units)."""
         states = [unit.sample(x, random) for unit, x in self._split(total_input)]
-        return namespace(total_input).concatenate(states, axis=-1)
+        return concatenate(states, axis=-1)
 
     def log_partition(self, total_input: Array) -> Array:
         """The sum of the blocks' log partitions: (cases,), float64."""
