@@ -47,4 +47,7 @@ def requests():
     wide = RBM.from_parameters(np.zeros((12, 10_000)), np.zeros(12), np.zeros(10_000))
     yield "RBM.transform", "rows", partial(wide.transform, many)
     yield "RBM batch", "batch_size", partial(RBM(10_000, batch_size=10**5).fit, many)
+    settings = {"n_hidden": (100, 2), "pretraining": {"batch_size": 10**12}}
+    broad = sparse.eye_array(10**4, 10**4, format="csr")
+    yield "pretraining", "batch_size", partial(BY_NAME["DBNAutoencoder"].fit, broad, settings)
     yield "DBN features", "n_hidden", partial(BY_NAME["DBN"].fit, many, {"n_hidden": (10_000, 2)})

@@ -1,5 +1,6 @@
 """A finished model is safe to hand over, and an unfinished one is private."""
 
+import hashlib
 import os
 import pickle
 import stat
@@ -90,6 +91,22 @@ def test_the_largest_value_of_a_column_is_not_kept(tmp_path):
     column = rbm.visible_.columns[0]
     values = np.concatenate([array.ravel() for array in arrays_in(rbm)])
     assert not np.isclose(values, (9 - column.center) / column.scale, rtol=1e-6).any()
+
+
+def test_nor_is_the_last_frame_of_a_trend():
+    frames = REALS[:, :3].cumsum(axis=0) + 9 * np.arange(131)[:, None]
+    model = BY_NAME["ConditionalRBM"].fit(frames)
+    last = (frames[-1] - model.visible_.center) / model.visible_.scale
+    values = np.concatenate([array.ravel() for array in arrays_in(model)])
+    assert not np.isclose(values[:, None], last, rtol=1e-6).any()
+
+
+@pytest.mark.filterwarnings("ignore::rbm_nb.beyond.annealing.AnnealingWarning")
+def test_nor_is_a_hash_of_the_rows_that_were_scored():
+    rbm = BY_NAME["RBM"].fit(BITS)
+    rbm.log_likelihood(BITS[:1], method="ais", temperatures=10, chains=4)
+    digest = hashlib.sha256(BITS[[0, 0]].astype(np.float32).tobytes()).digest()
+    assert digest not in pickle.dumps(rbm)
 
 
 def test_resume_takes_the_labels_again():

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from course import ROOT
+from models import same_model
 from scipy import sparse
 
 from rbm_nb import RBM
@@ -31,7 +32,12 @@ print("tried", len(cases))
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 def test_oversized_requests_are_refused_under_a_memory_cap():
     script = f"import sys; sys.path[:0] = {[str(ROOT), str(ROOT / 'tests')]}\n{CAPPED}"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tried 58\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tried 59\n"
+
+
+def test_a_huge_batch_means_all_the_rows(example):
+    huge, whole = (example.fit(None, {"batch_size": size}) for size in (10**12, len(example.X)))
+    assert same_model(huge, whole)
 
 
 @pytest.mark.parametrize(

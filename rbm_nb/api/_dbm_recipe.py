@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ._assembly import assemble, stream
+from ._assembly import assemble, first_model, stream
+from ._cluster_recipe import mostly_clusters
 from ._estimator import Chooser
 from ._inputs import by_blocks, spaced_rows
 from ._recipes import UNOFFERED, check_plain_schedules, check_settings, choose, is_auto
@@ -69,25 +70,35 @@ def check_dbm(given: Mapping[str, Any]) -> None:
     check_plain_schedules(given, "a DBM")
 
 # %% ../../nbs/api/dbm_recipe.ipynb #76e18662
-def _choose_rbm(given: Mapping[str, Any], n_hidden: int | str, data: Any) -> dict[str, Choice]:
+def _choose_rbm(
+    given: Mapping[str, Any], n_hidden: int | str, data: Any, may_seat: bool = False
+) -> dict[str, Choice]:
     as_rbm = {**given, **_FIXED, "n_hidden": n_hidden}
-    return choose(as_rbm, data, (Binary(), Binary()), None, False, {})
+    return choose(as_rbm, data, (Binary(), Binary()), None, False, {}, may_seat=may_seat)
 
 
-def choose_dbm(given: Mapping[str, Any], data: Any) -> dict[str, Choice]:
-    """A choice for each setting, for `data`, (cases, visible)."""
+def choose_dbm(given: Mapping[str, Any], data: Any, may_seat: bool = True) -> dict[str, Choice]:
+    """A choice for each setting, for `data`, (cases, visible).
+
+    With `may_seat`, a start from the data's clusters takes the place of pretraining, where they
+    are most of what there is to learn.
+    """
     sizes = None if is_auto(given["n_hidden"]) else _given_sizes(given["n_hidden"])
-    rbm = _choose_rbm(given, sizes[0] if sizes else "auto", data)
+    may_seat = may_seat and given["pretrain_epochs"] in ("auto", 0) and mostly_clusters(data)
+    rbm = _choose_rbm(given, sizes[0] if sizes else "auto", data, may_seat)
     first, epochs = rbm["n_hidden"], rbm["epochs"].value
     settle = Chooser({**given, "n_hidden": sizes or "auto"})
     both = first.value, math.ceil(first.value / 2)
     sizes = settle("n_hidden", both, f"{first.reason}; then half as many")
     settle("sweeps", 3 + len(sizes), "enough to settle; one more for each layer")
-    settle("pretrain_epochs", math.ceil(epochs / 2), "half as many as in joint training")
+    if "clusters" in rbm:
+        settle("pretrain_epochs", 0, "every layer starts from the clusters instead")
+    else:
+        settle("pretrain_epochs", math.ceil(epochs / 2), "half as many as in joint training")
     widest = max(math.sqrt(lower * upper) for lower, upper in pairwise(sizes))
     settle("upper_rate", float(f"{min(0.2, 50 / widest):.1g}"), "lower for wider hidden layers")
     rate = rbm["learning_rate"]
-    if is_auto(given["learning_rate"]):
+    if is_auto(given["learning_rate"]) and "clusters" not in rbm:
         settle("pretrain_rate", LinearDecay(rate.value.value / 2), "halved, for doubled inputs", 7)
     unused = {*_FIXED, "n_hidden", "initial_hidden_bias"} - {"method"}
     return settle.chosen | {name: choice for name, choice in rbm.items() if name not in unused}
@@ -116,6 +127,24 @@ def _draw_hidden(rbm: Model, random: Random, rows: Array) -> Array:
     return rbm.hidden.sample(rbm.hidden_input(rows), random).astype(np.uint8)
 
 
+_ECHO = 6  # the weight by which a unit repeats the one below it, 95% of the time
+
+
+def _seated(values: Mapping[str, Any], data: Any, seed: int, device: Device) -> DeepModel:
+    """A DBM whose first layer detects the data's clusters, and whose upper layers repeat that."""
+    sizes, rng = values["n_hidden"], np.random.default_rng(seed)
+    own = {name: choice.value for name, choice in _choose_rbm(values, sizes[0], data).items()}
+    rbm = first_model(own | {"clusters": values["clusters"]}, data, (Binary(), Binary()), seed)
+    weights, biases, echoed = [rbm.weights], [rbm.visible_bias, rbm.hidden_bias], values["clusters"]
+    for lower, upper in pairwise(sizes):
+        echoed = min(echoed, lower, upper)
+        link = _ECHO * np.eye(lower, upper) * (np.arange(upper) < echoed)
+        weights.append(link + rng.normal(0, 0.01, link.shape))
+        biases[-1] = biases[-1] - link.sum(axis=1) / 2  # so that the lower unit is as it was
+        biases.append(-link.sum(axis=0) / 2)
+    return DeepModel.from_layers([device.put(each) for each in weights], biases)
+
+
 def pretrain(
     values: Mapping[str, Any],
     data: Any,
@@ -123,8 +152,10 @@ def pretrain(
     stages: Stages,
     shape: tuple[int, int] | None,
 ) -> tuple[DeepModel, float | None]:
-    """A DBM from a stack of RBMs, and what is left of `max_seconds`."""
+    """A DBM from a stack of RBMs or from the clusters, and what is left of `max_seconds`."""
     sizes, left, rbms = values["n_hidden"], values["max_seconds"], []
+    if "clusters" in values:
+        return _seated(values, data, stream(stages.seed, "clusters"), device), left
     share = left and left / 3 / len(sizes)
     each = {**_FIXED, **values, "epochs": values["pretrain_epochs"], "max_seconds": share}
     each["learning_rate"] = values.get("pretrain_rate", values["learning_rate"])

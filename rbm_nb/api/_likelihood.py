@@ -88,6 +88,10 @@ class Normalizer:
         self._parameters = b""
         self._known: dict[Any, Any] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Reverse runs are known by a hash of the rows that they began at, which stays here."""
+        return vars(self) | {"_known": {k: z for k, z in self._known.items() if k[0] != "reverse"}}
+
     def value(self, model: Model) -> float:
         """log Z alone, at the usual effort."""
         return self.estimate(model, None, "auto", 10_000, 100, reverse=False).value
@@ -146,7 +150,8 @@ class Normalizer:
             if forward is plain
             else partial(reverse_ais_by_mode, model, found, start, seed=seed, **brief)
         )
-        return both_ways(forward, self._once((temperatures, chains, _digest(start)), backwards))
+        key = "reverse", temperatures, chains, _digest(start)
+        return both_ways(forward, self._once(key, backwards))
 
     def _base(self, model: Model) -> Array:
         """The training data's base rates, or else those of the model's own samples."""

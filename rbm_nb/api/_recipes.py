@@ -228,7 +228,7 @@ def _epochs(guide: bool, n_rows: int, batch_size: int, timed: bool) -> tuple[int
 # %% ../../nbs/api/recipes.ipynb #1d5076d7
 def epochs_made(epochs: float) -> Choice:
     """What an "auto" length turned out to be, in a run that the clock could end."""
-    return Choice(max(1, math.ceil(epochs)), f"{epochs:.4g} were made, within max_seconds", 5)
+    return Choice(max(1, math.ceil(epochs)), "as many as were begun within max_seconds", 5)
 
 
 def _auto_estimator(n_visible: int, clustered: bool, earlier: Choice | None) -> tuple[Any, str]:
@@ -323,7 +323,9 @@ def choose(
     settle("epochs", _epochs(guide, n_rows, batch_size, given["max_seconds"] is not None))
     few = clusters and batch_size < FEWEST_CLUSTER_CHAINS
     enough = FEWEST_CLUSTER_CHAINS, "enough to tell the clusters' shares"
-    settle("n_chains", enough if few else (batch_size, "as many as the batch"))
+    # A huge batch_size means all the rows. A small table still gets up to 100 chains.
+    usual = min(batch_size, max(n_rows, 100)), "as many as the batch"
+    settle("n_chains", enough if few else usual)
     for name in _OFF_BY_DEFAULT:
         settle(name, None)
     for name, recipe in _update_choices(guide, data, units, chosen).items():

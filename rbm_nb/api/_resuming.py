@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._estimator import Driver, Estimator, checkpoints_at, in_turn
 from ._inputs import _seed
+from ._recipes import epochs_made, is_auto
 from ._settings_as_json import decode, encode
 from ..base._files import under
 from ..base.arrays import Array, to_numpy
@@ -47,6 +48,7 @@ class _Progress:
     seed: int
     given: Mapping[str, Any]
     runs: Sequence[_RunState] = ()
+    may_seat: bool = True  # a fit that began before format 5 did not start from clusters
 
 # %% ../../nbs/api/resuming.ipynb #397cc980
 class Stages:
@@ -58,7 +60,7 @@ class Stages:
     def __init__(
         self, earlier: _Progress, drive: Driver | None, model_from: Callable[[_Progress], Any]
     ) -> None:
-        self.seed, self.skipped = earlier.seed, False
+        self.seed, self.may_seat, self.skipped = earlier.seed, earlier.may_seat, False
         self._earlier, self._drive, self._model_from = earlier, drive, model_from
         self._runs: list[_RunState] = []
 
@@ -150,9 +152,18 @@ class Resumable(Estimator):
         with self._training(drive) as new:
             new._learn(stages, *data, **more)
             new._progress = stages.progress()
+            if drive.finished and earlier.given["max_seconds"] and is_auto(earlier.given["epochs"]):
+                new._note_epochs(new._progress.runs)
         if stages.skipped:
             warnings.warn(_UNFINISHED, stacklevel=4)
         return self
+
+    def _note_epochs(self, runs: Sequence[_RunState]) -> None:
+        """The clock ended the last run, or each layer's, so say how long it really was."""
+        planned, places = self.settings_["epochs"].value, (run.place for run in runs)
+        made = [epochs_made(p["whole_epochs"] + p["position"] / p["n_rows"]) for p in places]
+        by_layer = isinstance(planned, tuple) and tuple(choice.value for choice in made)
+        self.settings_["epochs"] = replace(made[-1], value=by_layer or made[-1].value)
 
     @property
     def _unfinished(self) -> bool:  # type: ignore[override]
@@ -172,6 +183,7 @@ class Resumable(Estimator):
             runs = [{"outline": run.outline, "place": run.place} for run in progress.runs]
             given = encode(dict(progress.given))
             header["unfinished"] = {"seed": progress.seed, "given": given, "runs": runs}
+            header["unfinished"]["may_seat"] = progress.may_seat
             for number, run in enumerate(progress.runs):
                 arrays |= {f"runs/{number}/{name}": array for name, array in run.arrays.items()}
         return header, arrays
@@ -183,7 +195,9 @@ class Resumable(Estimator):
                 _RunState(**run, arrays=under(f"runs/{number}/", arrays))
                 for number, run in enumerate(saved["runs"])
             ]
-            self._progress = _Progress(saved["seed"], decode(saved["given"]), runs)
+            self._progress = _Progress(
+                saved["seed"], decode(saved["given"]), runs, saved.get("may_seat", False)
+            )
 
 
 def _differs(first: Any, second: Any) -> bool:

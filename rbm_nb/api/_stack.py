@@ -121,7 +121,8 @@ class Stack:
         number = len(self.models) + 1
         unsampled = self.aim == "code" and is_auto(given["method"])
         given = {**given, "method": "cd"} if unsampled else given
-        chosen = choose(given, data, units, None, held_out is not None, {})
+        may_seat = self.aim == "density" and self.stages.may_seat
+        chosen = choose(given, data, units, None, held_out is not None, {}, may_seat=may_seat)
         if unsampled:
             method = guide_statistics(chosen["method"].value.steps)
             chosen["method"] = Choice(method, "unsampled reconstructions keep the fine detail", 3)

@@ -254,7 +254,8 @@ class RBMClassifier(_Predictor):
         `monitor` shows live panels in a notebook, and a progress bar elsewhere.
         `callback(run)` is called at each point of the history, and may call `run.stop()`.
         `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
-        After an interrupt or a divergence, the last sound model is returned with a warning.
+        After a divergence, the last sound model is returned with a warning. An interrupt leaves
+        that model too, and is raised, except under a live monitor in a notebook.
         """
         return self._fit(monitor, callback, checkpoint, X, y, validation, unlabeled=unlabeled)
 

@@ -60,11 +60,16 @@ _PARAMETERS = *_ARRAYS, *_FROM_PAST
 _MOST_EXACT_UNITS = 14  # fewer than an RBM's, since every frame has a Z of its own
 
 
+def _rounded_out(low: Array, high: Array) -> Array:
+    """Bounds in quarters, (2, units). Exact ones would give away the last frame of a trend."""
+    return np.where(low == high, low, np.stack([np.floor(4 * low), np.ceil(4 * high)]) / 4)
+
+
 class _Reader(Resumable):
     order_: int
     weights_: Array
     visible_: Layout
-    _extremes: Array  # each unit's least and greatest training value: (2, units)
+    _extremes: Array  # bounds on each unit's training values: (2, units)
 
     def predict(self, X: Any) -> Any:
         """Each frame from number `order_` on, as predicted from the frames before it.
@@ -283,8 +288,9 @@ class ConditionalRBM(_Continuer):
 
         `validation` is held-out sequences. `monitor` shows live panels in a notebook, and a
         progress bar elsewhere. `callback(run)` is called at each point of the history, and may
-        call `run.stop()`. After an interrupt or a divergence, the last sound model is returned
-        with a warning.
+        call `run.stop()`.
+        After a divergence, the last sound model is returned with a warning. An interrupt leaves
+        that model too, and is raised, except under a live monitor in a notebook.
         `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
         """
         return self._fit(monitor, callback, checkpoint, X, y, validation)
@@ -314,7 +320,7 @@ class ConditionalRBM(_Continuer):
             )
         require_training_room(given, rows.shape)
         frames = rows.reshape(-1, len(layout._owner))
-        self._extremes = np.stack([frames.min(axis=0), frames.max(axis=0)])
+        self._extremes = _rounded_out(frames.min(axis=0), frames.max(axis=0))
 
         model = choose_model(settle, rows, layout.unit, seed)
         choose_training(settle, model, rows, held_out is not None)
@@ -338,7 +344,8 @@ class ConditionalRBM(_Continuer):
     def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
         super()._restore(header, arrays)
         self._adopt(arrays, decode(header["visible"]))
-        self.order_, self._extremes = self.settings_["order"].value, arrays["extremes"]
+        self.order_ = self.settings_["order"].value
+        self._extremes = _rounded_out(*arrays["extremes"])  # older files have them exactly
         units, hidden = len(self.visible_._owner), len(arrays["hidden_bias"])
         past = self.order_ * units
         shapes = [(units, hidden), (units,), (hidden,), (past, units), (past, hidden), (2, units)]

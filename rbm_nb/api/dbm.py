@@ -30,7 +30,7 @@ from ._frames import contents, label_of
 from ._inputs import FILL_FIRST, by_blocks, check_rows, extent, is_frame, spaced_rows
 from ._layout import Layout
 from ._likelihood import Normalizer
-from ._ranges import check_states
+from ._ranges import check_states, over_states
 from ._resuming import Resumable, Stages
 from ._room import require_training_room
 from ._settings_as_json import decode, encode
@@ -150,7 +150,7 @@ class _Scorer(_Reader):
         """`n` fresh cases, (n, columns). `means` gives probabilities in place of the last draw.
 
         As in `RBM.sample`, they are exact if the odd layers, or the even ones with the visible,
-        have at most 20 units in all, and otherwise come from tempered chains. Given `start`, one
+        have at most 20 units in all, and otherwise come by jumps or tempering. Given `start`, one
         row or `n`, they are the ends of plain Gibbs chains from there.
         """
         rbm = self._as_rbm()
@@ -190,15 +190,16 @@ class _Scorer(_Reader):
     def score(self, X: Any, y: Any = None) -> float:
         """The value of `log_likelihood_bound`, for model selection. `y` is ignored.
 
-        One estimate of log Z is reused until the parameters change.
+        A grey value is the chance of a 1. One estimate of log Z serves until the parameters change.
         """
-        return self._unnormalized(X) - self._normalizer.value(self._model(), None)
+        return self._unnormalized(X, grey=True) - self._normalizer.value(self._model())
 
-    def _unnormalized(self, X: Any) -> float:
+    def _unnormalized(self, X: Any, grey: bool = False) -> float:
         """The mean bound + log Z."""
 
         def energy(model: DeepModel, rows: Array, sweeps: int) -> Array:
-            return mean_field_free_energy(model, check_states(Binary(), rows), sweeps)
+            rows = rows if grey else check_states(Binary(), rows)
+            return over_states(Binary(), rows, lambda v: mean_field_free_energy(model, v, sweeps))
 
         return -float(self._infer(energy, X).mean())
 
@@ -286,7 +287,8 @@ class DBM(_Scorer):
         `monitor` shows live panels in a notebook, and a progress bar elsewhere, for each stage.
         `callback(run)` is called at each point of the history; `run.stop()` ends that stage.
         `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
-        After an interrupt or a divergence, the last sound model is returned with a warning.
+        After a divergence, the last sound model is returned with a warning. An interrupt leaves
+        that model too, and is raised, except under a live monitor in a notebook.
         """
         return self._fit(monitor, callback, checkpoint, X, y, validation)
 
@@ -297,7 +299,8 @@ class DBM(_Scorer):
         require_training_room(given, X.shape, features=True)
         held_out = None if validation is None else self._rows(validation, "validation")
         shape = shape_of(self._layout, self.image_shape)
-        self.settings_ = choose_dbm(given, X) | {"device": Choice(device.name, device.reason)}
+        chosen = choose_dbm(given, X, stages.may_seat)
+        self.settings_ = chosen | {"device": Choice(device.name, device.reason)}
         values = _values(self.settings_)
         model, seconds = pretrain(values, X, device, stages, shape)
         run = joint_run(model, values | {"max_seconds": seconds}, X, held_out, stages.seed)

@@ -19,10 +19,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from ._column_types import choose_layout
-from ._held_out import fewest_states
 from ._inputs import FILL_FIRST, _seed, by_blocks, check_rows, spaced_rows
 from ._layout import Layout
-from ._likelihood import Normalizer
+from ._likelihood import Normalizer, fair_samples
 from ._ranges import check_states
 from rbm_nb.api._recipes import (
     check_held_out,
@@ -45,8 +44,7 @@ from ..base.arrays import Array, Device, Random, get_device, to_numpy
 from ..base.run import Run
 from ..beyond.annealing import Estimate
 from ..beyond.deep_belief_nets import bound_terms, clamp_label, pass_down, pass_up
-from ..beyond.tempering import exact_samples, tempered_samples
-from ..guide.contrastive_divergence import _ARRAYS, MAX_EXACT_UNITS, Binary, Model
+from ..guide.contrastive_divergence import _ARRAYS, Binary, Model
 from ..guide.discrimination import label_log_probabilities
 from ..guide.introduction import Choice
 from ..guide.rectified_units import why_no_likelihood
@@ -91,19 +89,17 @@ class _Believer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Resumable):  
         """`n` fresh cases, (n, columns), in the data's scale. `means` omits the last draw's noise.
 
         With a `label`, one of `labels_`, they are all of that class. The top RBM is sampled as in
-        `RBM.sample`: exactly if it is small, or else by tempering, for `steps` steps if given.
+        `RBM.sample`: exactly if it is small, or else by jumps or by `steps` steps of tempering.
         """
         (*lower, top), device = self._stack()
         n, seed = require_count("n", n), _seed(random_state)
         require_rows("n", n, [len(self.weights_[0]), *map(len, self.hidden_biases_)], device)
         length = None if is_auto(steps) else require_count("steps", steps)
+        known = self._normalizer
         if label is not None:
             top = clamp_label(top, self._number(label))
-        if length is None and fewest_states(top) <= 2**MAX_EXACT_UNITS:
-            states = exact_samples(top, n, seed=seed)
-        else:
-            base = self._normalizer.base_bias[: len(top.visible_bias)]
-            states = tempered_samples(top, base, n, steps=length, seed=seed)
+            known = Normalizer(known.seed, known.base_bias[: len(top.visible_bias)])
+        states = fair_samples(top, known, n, length, seed)
         states = device.put(states[:, : len(lower[-1].hidden_bias)])
         drawn = pass_down(lower, states, Random(seed + 1, device), means)
         return self.visible_._decode(to_numpy(drawn), states=not means)

@@ -27,7 +27,7 @@ from rbm_nb.api._inputs import (
     check_finite,
     check_rows,
     is_frame,
-    spaced_rows,
+    some_rows,
 )
 from ._layout import Layout
 from rbm_nb.api._recipes import (
@@ -212,12 +212,14 @@ class _FineTuned(Resumable):
             raise ValueError(f'n_hidden must be "auto" or list numbers, not {self.n_hidden!r}.')
         require_training_room(given, inputs.shape, features=self._pretrains)
         stack = Stack(self.visible_, device, stages, self._aim)
-        some = spaced_rows(inputs, min(inputs.shape[0], 500), device)
+        some = some_rows(inputs, 500, device)
         how = "the default" if self.pretraining is True else "given"
         if self._pretrains:
             given["max_seconds"] = seconds = self.max_seconds and self.max_seconds / 2
             asked = self.pretraining if isinstance(self.pretraining, dict) else {}
-            stack.train(layer_settings(sizes, asked, seconds), [inputs], self._top)
+            layers = layer_settings(sizes, asked, seconds)
+            require_training_room(given | asked, inputs.shape, features=True)
+            stack.train(layers, [inputs], self._top)
             if woken := _wake(stack.models, some, stages.seed):
                 how += f"; layers {woken} learned too little, so random weights were added"
         else:
@@ -252,7 +254,7 @@ class _FineTuned(Resumable):
         self, net: Network, values: Mapping[str, Any], data: Any, held_out: Any, seed: int
     ) -> tuple[Run, EarlyStopping | None]:
         watched = {
-            name: spaced_rows(rows, min(rows.shape[0], _WATCHED_ROWS), get_device(self.device))
+            name: some_rows(rows, _WATCHED_ROWS, get_device(self.device))
             for name, rows in {"training": data, "validation": held_out}.items()
             if rows is not None
         }
