@@ -35,8 +35,8 @@ def separation(count: Array, total: Array, squares: Array) -> NDArray[np.float64
     return np.where(gap > _LEAST_GAP, gap / np.sqrt(np.maximum(mean_square - mean**2, 1e-9)), 0)
 
 
-def _groups(rows: Array) -> NDArray[np.intp]:
-    """A group number for each of some distinct `rows`, such that the groups are all far apart."""
+def _groups(rows: Array) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """A group number for each of some distinct `rows`, and the groups' separations, all large."""
     n, products = len(rows), (rows @ rows.T).astype(np.float64)
     distances = np.maximum(np.add.outer(products.diagonal(), products.diagonal()) - 2 * products, 0)
     tree = hierarchy.ward(np.sqrt(squareform(distances, checks=False)))
@@ -51,7 +51,7 @@ def _groups(rows: Array) -> NDArray[np.intp]:
         merge = np.delete(np.eye(count), second, axis=1)
         merge[second, first] = 1
         sums, labels = merge.T @ sums @ merge, merge.argmax(axis=1)[labels]
-    return np.asarray(labels, np.intp)
+    return labels, separation(*sums)
 
 # %% ../../nbs/beyond/clusters.ipynb #bd5e198c
 def _means(rows: Array, member: Array, otherwise: Array) -> Array:
@@ -70,13 +70,16 @@ def find_clusters(rows: Array, most: int = 32) -> NDArray[np.intp]:
     numbers: dict[bytes, int] = {}
     pattern = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
     distinct = rows[np.unique(pattern, return_index=True)[1]]
-    groups = _groups(distinct) if len(distinct) > 1 else np.zeros(1, np.intp)
+    if len(distinct) < 2:
+        return np.zeros(len(rows), np.intp)
+    groups, apart = _groups(distinct)
     sizes = np.bincount(groups[pattern])
     # A stray row, or a few copies of one, must never become a unit's weights.
     large = [k for k in np.argsort(-sizes) if (groups == k).sum() >= 4 or sizes[k] >= 10][:most]
-    if len(large) < 2:
+    centers = np.array([rows[groups[pattern] == k].mean(axis=0) for k in large])
+    weighty = len(large) > 1 and sizes[large] @ (centers**2).sum(axis=1) > (rows**2).sum() / 10
+    if apart[np.ix_(large, large)].max(initial=0) < (3 if weighty else 6):
         return np.zeros(len(rows), np.intp)
-    centers = np.stack([rows[groups[pattern] == k].mean(axis=0) for k in large])
     nearest = ((centers**2).sum(axis=1) - 2 * rows @ centers.T).argmin(axis=1)
     return np.asarray(np.unique(nearest, return_inverse=True)[1], np.intp)
 
