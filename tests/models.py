@@ -65,7 +65,7 @@ MODELS = [
     Example("DBNAutoencoder", {"n_hidden": (5, 2), **_BRIEF}, ("transform", "reconstruct")),
     Example("DBM", {"n_hidden": (5, 3)}, ("transform", "reconstruct", "score")),
     Example("ReplicatedSoftmax", {"n_hidden": 4}, ("transform", "score_samples")),
-    Example("RatingsRBM", {"n_hidden": 4}, ("predict", "predict_proba")),
+    Example("RatingsRBM", {"n_hidden": 4, "store_users": True}, ("predict", "predict_proba")),
     Example("ConditionalRBM", {"n_hidden": 4, "order": 2}, ("predict", "transform", "score")),
 ]
 BY_NAME = {example.name: example for example in MODELS}

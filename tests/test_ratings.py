@@ -27,6 +27,9 @@ from rbm_nb.beyond.ratings import (
     RatingsLearner,
     RatingTable,
     bias_only,
+    choice_chances,
+    choice_weights,
+    fit_column,
     generate_ratings,
     hidden_means,
     level_probabilities,
@@ -145,17 +148,72 @@ def test_a_stranger_is_answered_from_what_is_known_of_the_other_side(trained, si
     assert abs(model.predict([(-1, 999)])[0] - train[:, 2].mean()) < 0.4
 
 
-def test_recommendations_are_the_best_predictions_not_yet_rated(trained):
+def test_recommendations_come_with_their_predictions_and_are_not_yet_rated(trained):
     model, train, _ = trained
     for user in (3, -5):
-        stars = dict(
-            zip(model.items_, model.predict([(user, i) for i in model.items_]), strict=True)
-        )
-        ranked = sorted(stars.items(), key=lambda pair: -pair[1])
+        ranked = model.recommend(user, 999, include_rated=True)
+        stars = model.predict([(user, item) for item in model.items_])
+        assert dict(ranked) == dict(zip(model.items_, stars, strict=True))
         rated = train[train[:, 0] == user, 1]
         assert model.recommend(user, 999) == [pair for pair in ranked if pair[0] not in rated]
         assert model.recommend(user, 4, include_rated=True) == ranked[:4]
+    assert model.recommend(None) == model.recommend(-5)
     assert quick().fit([(0, 0, 1), (0, 1, 2)]).recommend(0) == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("by", ["user", "item"])
+def test_recommendations_beat_the_most_rated_items(by, seed):
+    rows = generate_ratings(300, 200, 25_000, seed)  # thinned, so that users favour one genre
+    by_chance = np.random.default_rng(seed).random(len(rows)) < 0.1
+    test, train = np.split(rows[(rows[:, 0] % 5 == rows[:, 1] % 5) | by_chance], [1200])
+    model, liked = quick(by=by, epochs=8).fit(train), test[test[:, 2] >= 4]
+    famous, ours, plain = np.argsort(-np.bincount(train[:, 1])), 0, 0
+    for user in np.unique(liked[:, 0]):
+        wanted, rated = liked[liked[:, 0] == user, 1], train[train[:, 0] == user, 1]
+        ours += np.isin([item for item, _ in model.recommend(user)], wanted).sum()
+        plain += np.isin(famous[~np.isin(famous, rated)][:10], wanted).sum()
+    assert ours > 1.5 * plain
+
+
+@pytest.mark.parametrize("by", ["user", "item"])
+def test_a_stranger_is_offered_what_is_both_chosen_and_liked(by):
+    raters = {"famous flop": (100, 1), "hit": (60, 4), "obscure gem": (6, 5)}
+    rows = [
+        (user, f"{kind} {k}", stars)
+        for kind, (n, stars) in raters.items()
+        for user, k in product(range(n), range(10))
+    ]
+    offered = quick(by=by, epochs=60).fit(rows).recommend(-1)
+    assert {item for item, _ in offered} == {f"hit {k}" for k in range(10)}
+
+
+def test_the_choice_weights_are_the_likeliest_gaussian_rbm():
+    rated = np.random.default_rng(0).random((40, 16)) < np.linspace(0.45, 0.9, 16)
+    weights = choice_weights(sparse.csr_array(rated)).astype(float)
+    rows, columns = (np.sqrt(n + n.mean()) for n in (rated.sum(axis=1), rated.sum(axis=0)))
+    visible = rated / rows[:, None] / columns
+    moments = visible.T @ visible / np.linalg.svd(visible)[1][4] ** 2  # in units of the noise
+    of_model = np.linalg.inv(np.eye(16) - weights @ weights.T)
+    assert weights.shape == (16, 4) and np.linalg.norm(weights, axis=0).min() > 0.1
+    assert np.allclose(moments @ weights, of_model @ weights, rtol=1e-3, atol=1e-3)  # no gradient
+
+
+@pytest.mark.parametrize(
+    "rated", [np.ones((50, 20)), np.eye(50), np.ones((1, 9)), np.ones((99, 1))]
+)
+def test_a_table_with_no_habits_leaves_the_choices_to_fame(rated):
+    weights, counts = choice_weights(sparse.csr_array(rated)), rated.sum(axis=0)
+    assert np.allclose(choice_chances(weights, counts, np.r_[0]), 1 / len(counts), atol=1e-4)
+
+
+def test_a_late_column_is_at_the_optimum_of_the_pooled_penalty():
+    model, rng = random_model(2, 3), np.random.default_rng(0)
+    hidden, levels = rng.uniform(-1, 1, (40, 2)), rng.integers(3, size=40)
+    weights, bias = fit_column(model, hidden, levels, 7)
+    excess = np.eye(3)[levels] - special.softmax(hidden @ weights.T + bias, axis=1)
+    assert np.allclose(excess.T @ hidden, 7 * (weights - model.weights[-3:]), atol=5e-3)
+    assert np.allclose(excess.sum(axis=0), 7 / 20 * (bias - model.visible_bias[-3:]), atol=5e-3)
 
 
 @pytest.mark.parametrize("by", ["user", "item"])
@@ -200,7 +258,7 @@ def test_zero_is_a_rating_and_the_scale_may_be_uneven():
     ],
 )
 def test_every_form_of_the_table_gives_one_model(form, tmp_path):
-    quick().fit(form(TRAIN[::-1])).save(tmp_path / "model.rbm")
+    quick(store_users=True).fit(form(TRAIN[::-1])).save(tmp_path / "model.rbm")
     found = load(tmp_path / "model.rbm").predict(form(HELD_OUT))
     assert np.array_equal(found, quick().fit(TRAIN).predict(HELD_OUT))
 
@@ -210,7 +268,7 @@ def test_any_identifiers_survive_a_file(tmp_path_factory, names):
     names = list(dict.fromkeys([*names, "a", "a\0", 1, "1"]))
     rows = [(name, names[k - 1], k % 2) for k, name in enumerate(names)]
     model, path = quick(epochs=1).fit(rows), tmp_path_factory.getbasetemp() / "names.rbm"
-    model.save(path)
+    model.set_params(store_users=True).save(path)
     again = load(path)
     assert set(again.users_) == set(again.items_) == set(names)
     assert all(again.recommend(name) == model.recommend(name) for name in names)
@@ -238,6 +296,7 @@ def test_the_last_of_a_repeated_pair_is_kept_if_asked():
     [
         ({"by": "film"}, {}, "by must be"),
         ({"duplicates": "mean"}, {}, "duplicates must be"),
+        ({"store_users": "no"}, {}, "store_users must be"),
         ({"n_hidden": 0}, {}, "n_hidden must be"),
         ({"weight_decay": -1}, {}, "weight_decay must be"),
         ({"gibbs_steps": Piecewise([1, 2], [1])}, {}, "not a schedule"),
@@ -301,14 +360,9 @@ def test_a_setting_acts(settings):
 
 
 def test_trouble_leaves_a_usable_model():
-    def interrupt(run):
-        if run.steps:
-            raise KeyboardInterrupt
-
     with pytest.warns(DivergenceWarning, match="learning_rate"):
         assert quick(learning_rate=1e5).fit(TRAIN).rmse(HELD_OUT) < 2
-    with pytest.warns(UserWarning, match="Interrupted"):
-        assert quick().fit(TRAIN, callback=interrupt).rmse(HELD_OUT) < 2
+    assert quick(epochs=99).fit(TRAIN, callback=lambda r: r.steps and r.stop()).rmse(HELD_OUT) < 2
 
 
 def test_watching_changes_nothing():

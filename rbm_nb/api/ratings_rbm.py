@@ -7,6 +7,7 @@ __all__ = ['RatingsRBM']
 
 # %% ../../nbs/api/ratings_rbm.ipynb #5373e2aa
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
@@ -22,6 +23,8 @@ from ._estimator import state_of
 from rbm_nb.api._rating_tables import (
     Identifiers,
     column_numbers,
+    one_of_each_pair,
+    places_on,
     read_ratings,
     scale_of,
     split_columns,
@@ -32,34 +35,58 @@ from rbm_nb.api._ratings_recipe import (
     choose_ratings,
     choose_side,
     ratings_panels,
+    require_flag,
+    usual_strength,
 )
 from ._resuming import Resumable, Stages
 from ._room import require_training_room
 from ..base._counts import require_count
 from ..base.arrays import Array, Device, get_device, namespace, to_numpy
 from ..base.run import Run
-from ..beyond.ratings import RatingTable, hidden_means, level_probabilities
+from rbm_nb.beyond.ratings import (
+    RatingTable,
+    choice_chances,
+    choice_weights,
+    fit_column,
+    hidden_means,
+    level_probabilities,
+)
 from ..guide.contrastive_divergence import _ARRAYS, Model
 from ..guide.introduction import Choice
 from ..guide.learning_rate import Schedule
 from ..guide.softmax_units import Softmax
+from ..guide.unit_types import Spin
 
 # %% ../../nbs/api/ratings_rbm.ipynb #9c70688b
+def _parts(array: Array, count: int, numbers: Any) -> Array:
+    """Of the `count` equal parts of `array` along its first axis, those with these `numbers`."""
+    return array.reshape(count, -1)[numbers].reshape(-1, *array.shape[1:])
+
+
+def _pairs(users: Array, items: Array, shape: tuple[int, int]) -> Any:
+    return sparse.csr_array((np.ones(len(users), bool), (users, items)), shape=shape)
+
+
 class _Recommender(RegressorMixin, Resumable):  # type: ignore[misc]
     levels_: NDArray[np.float64]
     weights_: Array
     visible_bias_: Array
     hidden_bias_: Array
     hidden_means_: Array
+    choice_weights_: Array
+    item_counts_: Array
+    mean_rating_: float
+    duplicates: str
     feature_names_in_: NDArray[np.object_]
     _numbering: Sequence[int] = ()
     _users: Identifiers
     _items: Identifiers
-    _rated: Any  # sparse, (users + 1, items + 1): True where there was a training rating
+    _rated: Any  # sparse, (users + 1, items + 1): True where there is a rating
+    _others_are_new: bool  # or else a user who is not in `users_` may have been in training
 
     @property
     def users_(self) -> NDArray[np.object_]:
-        """The training users, sorted: (users,)."""
+        """The users whose ratings the model has, from `fit` or `set_ratings`, sorted: (users,)."""
         return self._users.values
 
     @property
@@ -70,11 +97,12 @@ class _Recommender(RegressorMixin, Resumable):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """The probability of each of `levels_`, for rows of (user, item): (n, levels).
 
-        A column of ratings in X is never read. An unknown user or item is one with no ratings.
+        A column of ratings in X is never read. An unknown user or item is one with no ratings,
+        but a loaded model refuses a user whom it cannot tell to be new: see `set_ratings`.
         """
         check_is_fitted(self, "weights_")
         (users, items), _ = split_columns(X, 2, "X", self._names(X))
-        return self._chances(self._users.numbers(users), self._items.numbers(items))
+        return self._chances(self._user_numbers(users), self._items.numbers(items))
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """The expected rating for each row of (user, item): (n,). See `predict_proba`."""
@@ -83,18 +111,52 @@ class _Recommender(RegressorMixin, Resumable):  # type: ignore[misc]
     def recommend(
         self, user: Any, n: int = 10, *, include_rated: bool = False
     ) -> list[tuple[int | str, float]]:
-        """Up to `n` pairs of (item, expected rating) for one user, best first.
+        """Up to `n` pairs of (item, expected rating) for one user, or for a newcomer if None.
 
-        Items that the user rated in training are left out, unless `include_rated`.
+        The first is the item that the user is likeliest to choose and then rate above
+        `mean_rating_`. Items that the user has rated are left out, unless `include_rated`.
         """
         check_is_fitted(self, "weights_")
         n, items = require_count("n", n), np.arange(len(self.items_))
-        (number,) = self._users.numbers(np.fromiter([user], object))
-        if not include_rated:
-            items = np.delete(items, self._rated[[number]].indices)
-        expected = self._expected(self._chances(np.full(len(items), number), items))
-        best = np.argsort(-expected, kind="stable")[:n]
-        return list(zip(self.items_[items[best]], expected[best].tolist(), strict=True))
+        (number,) = [-1] if user is None else self._user_numbers(np.fromiter([user], object))
+        rated = self._rated[[number]].indices
+        chances = self._chances(np.full(len(items), number), items)
+        likes = chances[:, self.levels_ > self.mean_rating_].sum(axis=1)
+        picks = choice_chances(self.choice_weights_, self.item_counts_, rated)
+        order = np.argsort(-picks * likes, kind="stable")
+        best = (order if include_rated else order[~np.isin(order, rated)])[:n]
+        return list(zip(self.items_[best], self._expected(chances[best]).tolist(), strict=True))
+
+    def set_ratings(self, X: Any, y: Any = None, *, others_are_new: bool = False) -> Self:
+        """Give the model all the ratings of one or more users, in a table as for `fit`.
+
+        They replace what it had for those users. Nothing that users share is trained, so ratings
+        of unknown items are passed over. A model from a file without users refuses questions
+        about anyone else, until `others_are_new` says that nobody else has any ratings.
+        """
+        check_is_fitted(self, "weights_")
+        others_are_new = require_flag("others_are_new", others_are_new)
+        users, items, ratings, _ = read_ratings(X, y, "X", self._names(X))
+        given, levels = Identifiers(users, "user"), places_on(self.levels_, ratings)
+        self._users.numbers(given.values)  # refuses text in place of numbers
+        rows = np.array([given.numbers(users), self._items.numbers(items), levels])
+        rows = rows[:, rows[1] >= 0]
+        last = one_of_each_pair(rows[0], rows[1], (given.values, self.items_), self.duplicates)
+        users, items, levels = rows[:, last]
+        n_old, n_given = len(self.users_), len(given.values)
+        fresh = self._describe_users(users, items, levels, n_given)
+        rated = sparse.vstack([self._rated, _pairs(users, items, (n_given, len(self.items_) + 1))])
+
+        # The old users come first, then the stranger, then the given ones.
+        everyone = Identifiers([*self.users_, *given.values], "user")
+        old, new = self._users.numbers(everyone.values), given.numbers(everyone.values)
+        order = np.r_[np.where(new < 0, old, n_old + 1 + new), n_old]
+        for name, parts in zip(self._own_arrays()[0], fresh, strict=True):
+            both = np.concatenate([getattr(self, f"{name}_"), parts])
+            setattr(self, f"{name}_", _parts(both, n_old + 1 + n_given, order))
+        self._users, self._rated = everyone, sparse.csr_array(rated)[order]
+        self._others_are_new |= others_are_new
+        return self
 
     def rmse(self, X: Any, y: Any = None) -> float:
         """The root mean squared error on ratings given as in `fit`. Use held-out ones."""
@@ -111,7 +173,40 @@ class _Recommender(RegressorMixin, Resumable):  # type: ignore[misc]
 
     def _numbered(self, X: Any, y: Any, name: str) -> list[Array]:
         users, items, ratings, _ = read_ratings(X, y, name, self._names(X))
-        return [self._users.numbers(users), self._items.numbers(items), ratings]
+        return [self._user_numbers(users), self._items.numbers(items), ratings]
+
+    def _user_numbers(self, users: Array) -> NDArray[np.int64]:
+        numbers = self._users.numbers(users)
+        if not self._others_are_new and (numbers < 0).any():
+            raise ValueError(
+                f"This model's file held no users, so it cannot tell what user "
+                f"{users[numbers < 0].tolist()[0]!r} has rated. Call set_ratings(rows) with that "
+                "user's ratings, or set_ratings(all_rows, others_are_new=True). For a newcomer, "
+                "call recommend(None). To keep users in the file, set store_users=True and save."
+            )
+        return numbers
+
+    def _describe_users(self, users: Array, items: Array, levels: Array, count: int) -> list[Array]:
+        """The users' `_own_arrays` for `count` users, from ratings that are sorted by user."""
+        model = self._model()
+        if self.settings_["by"].value == "user":
+            if not len(users):
+                return [self.hidden_means_[[-1] * count]]
+            table = RatingTable(users, items, levels, (count, len(self.items_), len(self.levels_)))
+            return [hidden_means(model, table)[:-1]]
+        decay, strength = self.settings_["weight_decay"].value, usual_strength(self._n_ratings())
+        if decay and not callable(decay):
+            strength = decay * len(self.items_)
+        each = np.split(np.c_[items, levels], np.searchsorted(users, np.arange(1, count)))
+        columns = [fit_column(model, self.hidden_means_[r[:, 0]], r[:, 1], strength) for r in each]
+        return [np.concatenate(parts) for parts in zip(*columns, strict=True)]
+
+    def _own_arrays(self) -> tuple[Sequence[str], Sequence[str]]:
+        """The arrays with a part for each user, and those with a part for each item."""
+        return self._sides(["hidden_means"], ["weights", "visible_bias"])
+
+    def _n_ratings(self) -> int:
+        return int(self.item_counts_.sum())
 
     def _names(self, X: Any) -> list[str] | None:
         """The names to find X's columns by. Numbered columns go by place, so they may not move."""
@@ -126,18 +221,24 @@ class _Recommender(RegressorMixin, Resumable):  # type: ignore[misc]
         by_user = self.settings_["by"].value == "user"
         return (of_users, of_items) if by_user else (of_items, of_users)
 
+    def _model(self) -> Model:
+        layers = Softmax(size=len(self.levels_)), Spin()
+        return Model(self.weights_, self.visible_bias_, self.hidden_bias_, *layers)
+
     def _chances(self, users: Array, items: Array) -> NDArray[np.float64]:
-        visible = Softmax(size=len(self.levels_))
-        model = Model(self.weights_, self.visible_bias_, self.hidden_bias_, visible)
-        chances = level_probabilities(model, self.hidden_means_, *self._sides(users, items))
+        chances = level_probabilities(self._model(), self.hidden_means_, *self._sides(users, items))
         return np.asarray(chances / chances.sum(axis=1, keepdims=True, dtype=np.float64))
 
     def _expected(self, chances: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.asarray((chances * self.levels_).sum(axis=1).clip(*self.levels_[[0, -1]]))
 
     def _note_rated(self, users: Array, items: Array) -> None:
-        shape = len(self.users_) + 1, len(self.items_) + 1
-        self._rated = sparse.csr_array((np.ones(len(users), bool), (users, items)), shape=shape)
+        self._rated = _pairs(users, items, (len(self.users_) + 1, len(self.items_) + 1))
+
+    def _learn_choices(self) -> None:
+        rated = self._rated[:-1, :-1]
+        self.choice_weights_ = choice_weights(rated)
+        self.item_counts_ = rated.sum(axis=0).astype(np.float64)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -147,7 +248,9 @@ class _Recommender(RegressorMixin, Resumable):  # type: ignore[misc]
 
 # %% ../../nbs/api/ratings_rbm.ipynb #17a49b25
 _WATCHED = 10_000  # training ratings
+_CROWD = 5  # ratings: with fewer, what was learned of an item is a sketch of those who rated it
 _SAVED = (*_ARRAYS, "hidden_means", "levels")
+_CHOICES = "choice_weights", "item_counts"
 
 
 class RatingsRBM(_Recommender):
@@ -159,6 +262,8 @@ class RatingsRBM(_Recommender):
         n_hidden: the number of hidden units, which are −1 or 1.
         by: "user" makes each user a case and each item a column. "item" is the other way round.
         duplicates: if a user rated an item twice, "error" refuses and "last" keeps the later row.
+        store_users: whether a saved file holds the users and who rated what. If it does not, give
+            the loaded model their ratings with `set_ratings`.
         batch_size, epochs: cases in one update, and passes through the cases.
         learning_rate, momentum, weight_decay: each a number or a schedule. The rate is scaled for
             each column by its number of ratings, and the decay is towards the average column.
@@ -173,6 +278,8 @@ class RatingsRBM(_Recommender):
         weights_, visible_bias_, hidden_bias_: float32, (visible, hidden), (visible,), (hidden,).
             There is a visible unit for each level of each column, and of a last, unknown column.
         hidden_means_: each case's features, and then an unknown case's: (cases + 1, hidden).
+        choice_weights_: a Gaussian RBM of who rated what, for `recommend`: (items, up to 50).
+        item_counts_, mean_rating_: each item's number of training ratings, and their overall mean.
         settings_: a `Choice` for each setting: its value, the reason and the guide's section.
         history_: the training curves, as columns for `pandas.DataFrame`.
     """
@@ -185,6 +292,7 @@ class RatingsRBM(_Recommender):
         *,
         by: str = "auto",
         duplicates: str = "error",
+        store_users: bool = False,
         batch_size: int | str = "auto",
         epochs: int | str = "auto",
         learning_rate: float | str | Schedule = "auto",
@@ -196,7 +304,8 @@ class RatingsRBM(_Recommender):
         device: str = "auto",
         random_state: Any = None,
     ) -> None:
-        self.n_hidden, self.by, self.duplicates = n_hidden, by, duplicates
+        self.n_hidden, self.by = n_hidden, by
+        self.duplicates, self.store_users = duplicates, store_users
         self.batch_size, self.epochs, self.gibbs_steps = batch_size, epochs, gibbs_steps
         self.learning_rate, self.momentum = learning_rate, momentum
         self.weight_decay, self.early_stopping = weight_decay, early_stopping
@@ -220,9 +329,28 @@ class RatingsRBM(_Recommender):
         `monitor` shows live panels in a notebook, and a progress bar elsewhere.
         `callback(run)` is called at each point of the history, and may call `run.stop()`.
         `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
-        After an interrupt or a divergence, the last sound model is returned with a warning.
+        After an interrupt or a divergence, the estimator holds the last sound model.
         """
         return self._fit(monitor, callback, checkpoint, X, y, validation)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, for `load`.
+
+        Unless `store_users`, the file has nothing of any one user, and an item with under five
+        ratings is described as an unknown item is.
+        """
+        super().save(path)
+        lost = self.item_counts_[self.item_counts_ < _CROWD].sum() / self._n_ratings()
+        if lost > 0.1 and not self.store_users:
+            warnings.warn(
+                f"{lost:.0%} of the ratings are of items with under {_CROWD} ratings. The file "
+                "leaves out what was learned of those, since it would describe single users, so "
+                "the loaded model will predict less well. store_users=True keeps everything.",
+                stacklevel=2,
+            )
+
+    def _given(self) -> dict[str, Any]:
+        return {name: value for name, value in super()._given().items() if name != "store_users"}
 
     def _learn(self, stages: Stages, X: Any, y: Any, validation: Any) -> None:
         run, stopping = self._begin(X, y, validation, stages.seed)
@@ -237,6 +365,7 @@ class RatingsRBM(_Recommender):
         check_ratings_settings(given, validation is not None)
         users, items, ratings = self._read(X, y)
         self.levels_, levels = scale_of(ratings)
+        self.mean_rating_ = float(ratings.mean())
         sizes = len(self.users_), len(self.items_)
         self.settings_ = {"by": choose_side(self.by, *sizes)}
         cases, columns = self._sides(users, items)
@@ -247,6 +376,7 @@ class RatingsRBM(_Recommender):
 
         shape = (*self._sides(*sizes), len(self.levels_))
         require_training_room(given, (shape[0], shape[1] * shape[2]), dense=False, features=True)
+        self._learn_choices()  # before the run takes its memory
         table = RatingTable(cases, columns, levels, shape, device)
         self.settings_ |= choose_ratings(given, table, validation is not None)
         self.settings_["device"] = Choice(device.name, device.reason)
@@ -263,16 +393,8 @@ class RatingsRBM(_Recommender):
             self.feature_names_in_ = np.array(names, object)
         self._users, self._items = Identifiers(users, "user"), Identifiers(items, "item")
         users, items = self._users.numbers(users), self._items.numbers(items)
-        pairs = (users * len(self.items_) + items)[::-1]
-        _, from_end, counts = np.unique(pairs, return_index=True, return_counts=True)
-        last = len(pairs) - 1 - from_end
-        if len(last) < len(pairs) and self.duplicates == "error":
-            first = last[counts.argmax()]
-            raise ValueError(
-                f"{self._pair(users[first], items[first])} {counts.max()} times, and "
-                f'{(counts > 1).sum():,} pairs are repeated in all. Pass duplicates="last" to keep '
-                "the last row of each, or remove the others."
-            )
+        last = one_of_each_pair(users, items, (self.users_, self.items_), self.duplicates)
+        self._others_are_new = True
         self._note_rated(users[last], items[last])
         return users[last], items[last], ratings[last]
 
@@ -283,14 +405,12 @@ class RatingsRBM(_Recommender):
         X, y = validation if apart else (validation, None)
         users, items, ratings = self._numbered(X, y, "validation")
         if len(shared := np.flatnonzero(self._rated[users, items])):
+            user, item = self.users_[users[shared[0]]], self.items_[items[shared[0]]]
             raise ValueError(
-                f"{self._pair(users[shared[0]], items[shared[0]])} in both X and validation, which "
+                f"User {user!r} rated item {item!r} in both X and validation, which "
                 f"share {len(shared):,} pairs in all. Remove those from one of the two."
             )
         return [*self._sides(users, items), ratings]
-
-    def _pair(self, user: int, item: int) -> str:
-        return f"User {self.users_[user]!r} rated item {self.items_[item]!r}"
 
     def _adopt(self, model: Model, run: Run) -> None:
         self.hidden_means_ = to_numpy(hidden_means(model, run.learner.table))
@@ -300,10 +420,17 @@ class RatingsRBM(_Recommender):
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
         header, arrays = super()._contents()
-        header |= {"users": self.users_.tolist(), "items": self.items_.tolist()}
-        header["numbering"] = self._numbering
-        arrays |= {name: getattr(self, f"{name}_") for name in _SAVED}
-        return header, {**arrays, "rated": np.array(self._rated.nonzero())}
+        header |= {"users": [], "others_are_new": False, "items": self.items_.tolist()}
+        header |= {"numbering": self._numbering, "mean_rating": self.mean_rating_}
+        arrays |= {name: getattr(self, f"{name}_") for name in (*_SAVED, *_CHOICES)}
+        if require_flag("store_users", self.store_users):
+            header |= {"users": self.users_.tolist(), "others_are_new": self._others_are_new}
+            return header, {**arrays, "rated": np.array(self._rated.nonzero())}
+        of_users, of_items = self._own_arrays()
+        items = np.r_[np.where(self.item_counts_ < _CROWD, -1, np.arange(len(self.items_))), -1]
+        arrays |= {name: _parts(arrays[name], len(self.users_) + 1, [-1]) for name in of_users}
+        arrays |= {name: _parts(arrays[name], len(items), items) for name in of_items}
+        return header, arrays
 
     def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
         super()._restore(header, arrays)
@@ -312,15 +439,27 @@ class RatingsRBM(_Recommender):
         self._numbering = list(header.get("numbering", ()))
         self._users = Identifiers(header["users"], "user")
         self._items = Identifiers(header["items"], "item")
-        self._note_rated(*arrays["rated"])
+        self._note_rated(*(arrays["rated"] if header["users"] else np.zeros((2, 0), int)))
         n_cases, n_columns = self._sides(*self._rated.shape)
         n_visible, n_hidden = n_columns * len(self.levels_), len(self.hidden_bias_)
         shapes = self.weights_.shape, self.visible_bias_.shape, self.hidden_means_.shape
         if shapes != ((n_visible, n_hidden), (n_visible,), (n_cases, n_hidden)):
             raise ValueError("The parameters do not fit the users, the items and the levels.")
+        if "mean_rating" not in header:  # formats 2 to 4, which always have the pairs
+            self._others_are_new = True
+            self.mean_rating_ = float(self._expected(self._chances(*arrays["rated"])).mean())
+            self._learn_choices()
+            return
+        self._others_are_new = require_flag("others_are_new", header["others_are_new"])
+        self.mean_rating_ = float(header["mean_rating"])
+        self.choice_weights_, self.item_counts_ = (arrays[name] for name in _CHOICES)
+        fits = self.choice_weights_.shape[:-1] == self.item_counts_.shape == self.items_.shape
+        on_scale = self.levels_[0] <= self.mean_rating_ <= self.levels_[-1]
+        if not (fits and on_scale and self.item_counts_.min() >= 1):
+            raise ValueError("The model of choices does not fit the items and the levels.")
 
     def _size(self) -> str:
         return (
-            f"{self._rated.nnz:,} ratings, {len(self.users_):,} users × {len(self.items_):,} "
+            f"{self._n_ratings():,} ratings, {len(self.users_):,} users × {len(self.items_):,} "
             f"items, {len(self.levels_)} levels, {len(self.hidden_bias_):,} hidden"
         )

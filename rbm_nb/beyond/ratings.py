@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['generate_ratings', 'bias_only', 'Entries', 'RatingTable', 'hidden_means', 'level_probabilities', 'RatingsLearner',
-           'ratings_model', 'RateByCount', 'PooledDecay']
+           'ratings_model', 'RateByCount', 'PooledDecay', 'fit_column', 'choice_weights', 'choice_chances']
 
 # %% ../../nbs/beyond/ratings.ipynb #4844644c
 from collections.abc import Sequence
@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
+from scipy import optimize, sparse
+from sklearn.utils.extmath import randomized_svd
 
 from ..base._counts import require_count
 from ..base.arrays import Array, Device, Random, matmul, namespace
@@ -285,6 +286,9 @@ class RateByCount(Stage):
             _by_column(moves[name], learner)[...] *= self._factor
 
 # %% ../../nbs/beyond/ratings.ipynb #60a15693
+_BIAS_SHARE = 0.05
+
+
 @dataclass(frozen=True)
 class PooledDecay(L2Decay):
     """`L2Decay` towards the average column. The visible biases pay a twentieth of the cost."""
@@ -301,8 +305,76 @@ class PooledDecay(L2Decay):
     ) -> None:
         """Pull each column's parameters towards their average over the columns."""
         shrink = learner.rate(batch) * learner.dials.array("weight_decay")
-        for name, share in {"weights": 1.0, "visible_bias": 0.05}.items():
+        for name, share in {"weights": 1.0, "visible_bias": _BIAS_SHARE}.items():
             values = _by_column(learner.model.parameters[name], learner)
             excess = values - matmul(learner.memory["column_shares"], values)
             excess *= share * shrink
             _by_column(moves[name], learner)[...] -= excess
+
+# %% ../../nbs/beyond/ratings.ipynb #97f5c657
+def fit_column(
+    model: Model, hidden: NDArray[Any], levels: NDArray[Any], strength: float
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Weights, (levels, hidden), and biases, (levels,), for a column that `model` lacks.
+
+    Cases with the means `hidden`, (n, hidden), have `levels`, (n,), in it. `strength` is the cost
+    of `PooledDecay` times the number of cases in training. All arrays are NumPy's.
+    """
+    if not strength > 0:
+        raise ValueError(f"strength must be above 0, not {strength!r}.")
+    size = model.visible.size  # type: ignore[attr-defined]
+    spare = np.c_[model.weights[-size:], model.visible_bias[-size:]]
+    inputs, chosen = np.c_[hidden, np.ones(len(hidden))], np.eye(size)[levels]
+    # In units of `spread` the penalty is the same in every direction, which speeds the search.
+    spread = (strength * np.r_[np.ones(hidden.shape[1]), _BIAS_SHARE]) ** -0.5
+
+    def loss_and_slope(shift: NDArray[Any]) -> tuple[float, NDArray[Any]]:
+        total = inputs @ (spare + spread * shift.reshape(size, -1)).T
+        log_p = total - np.logaddexp.reduce(total, axis=1, keepdims=True)
+        slope = spread * ((np.exp(log_p) - chosen).T @ inputs)
+        return shift @ shift / 2 - (chosen * log_p).sum(), shift + slope.ravel()
+
+    shift = optimize.minimize(loss_and_slope, np.zeros(spare.size), jac=True, method="L-BFGS-B").x
+    best = (spare + spread * shift.reshape(size, -1)).astype(np.float32)
+    return best[:, :-1], best[:, -1]
+
+# %% ../../nbs/beyond/ratings.ipynb #862bc39d
+def _shares(counts: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each item's share of the ratings, and the step in which its unit measures."""
+    shares = counts / counts.sum()
+    return shares, np.sqrt(shares + shares.mean())
+
+
+def choice_weights(rated: Any) -> NDArray[np.float32]:
+    """A Gaussian RBM's weights, (items, hidden), for the sparse 0 or 1 of `rated`, (users, items).
+
+    There are up to 50 hidden units. Too many for the users would memorise them, and an item with
+    under ten ratings gets no weights, since they would describe little but those who rated it.
+    """
+    counts, lengths = rated.sum(axis=0), rated.sum(axis=1)
+    common = counts >= 10
+    n_hidden = min(50, len(lengths) // 10, int(common.sum()) // 4)
+    if not n_hidden:
+        return np.zeros((len(counts), 1), np.float32)
+    # Busy users are scaled down as popular items are. Centring would fill in the blanks.
+    scaled = sparse.diags_array(1 / _shares(lengths)[1]) @ rated
+    scaled = scaled @ sparse.diags_array(common / _shares(counts)[1])
+    _, sizes, directions = randomized_svd(scaled.astype(np.float32), n_hidden + 1, random_state=0)
+    variances = np.maximum(sizes, 1e-3 * sizes[0]) ** 2  # below that is rounding error
+    weights = directions[:-1].T * np.sqrt(1 - variances[-1] / variances[:-1])
+    return np.where(common[:, None], weights, 0).astype(np.float32)
+
+
+def choice_chances(
+    weights: NDArray[Any], counts: NDArray[Any], items: NDArray[Any]
+) -> NDArray[np.float64]:
+    """Roughly the chance that each item is the next pick of a user who rated `items`: (items,).
+
+    `counts`, (items,), is each item's number of ratings in training. No `items` means a stranger.
+    """
+    shares, steps = _shares(counts)
+    if not len(items):
+        return shares
+    visible = (np.bincount(items, minlength=len(counts)) / len(items) - shares) / steps
+    # A Gaussian's mean can fall below 0, where a chance cannot.
+    return np.asarray(np.maximum(shares + steps * (weights @ (visible @ weights)), shares / 100))
