@@ -159,7 +159,7 @@ def test_dead_graphs_give_their_memory_back():
 def test_tf32_moves_no_likelihood_beyond_its_error():
     """Annealing's products are large enough here to use TF32, and the exact sum's never do."""
     digits = datasets.mnist()
-    rbm = RBM(20, epochs=3, random_state=0, device="gpu").fit(digits.train)
+    rbm = RBM(16, epochs=3, random_state=0, device="gpu").fit(digits.train)
     annealed, exact = rbm.log_likelihood(digits.test, method="ais"), rbm.score(digits.test)
     assert annealed.low <= exact <= annealed.high
     assert exact == pytest.approx(rbm.set_params(device="cpu").score(digits.test), abs=1e-3)

@@ -38,11 +38,17 @@ def run_as_a_user(script, installed, folder):
     site, environment = installed
     start = ["import cupy_on_host"] * ("cupy_on_host" in sys.modules) + [
         "import sys",
-        "sys.modules.update(pandas=None, pytest=None, hypothesis=None)",
+        "from importlib.machinery import PathFinder",
+        "find, absent = PathFinder.find_spec, ('pandas', 'pytest', 'hypothesis')",
+        "PathFinder.find_spec = lambda name, *more: None if name in absent else find(name, *more)",
         "import rbm_nb",
         f"assert rbm_nb.__file__.startswith({str(site)!r})",
     ]
-    command = [sys.executable, "-c", "\n".join([*start, script])]
+    command = [
+        sys.executable,
+        "-c",
+        "\n".join([*start, script, "assert 'pandas' not in sys.modules"]),
+    ]
     done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -67,7 +73,7 @@ def test_the_readmes_example_runs_in_small(installed, tmp_path, device):
 
 @pytest.mark.gpu
 def test_check_gpu_passes_and_fits_in_a_bug_report(installed, tmp_path):
-    script = "from rbm_nb.api.command import main; sys.exit(main(['check-gpu']))"
+    script = "from rbm_nb.api.command import main; assert main(['check-gpu']) == 0"
     lines = run_as_a_user(script, installed, tmp_path).splitlines()
     assert re.fullmatch(r"(\d+) of \1 checks passed.", lines[-1]) and "cupy" in lines[1]
     assert len(list(cases())) < len(lines) < 40 and max(map(len, lines)) < 160
