@@ -75,6 +75,7 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python tests/benchmarks/large_data.py
 	$(BIN)/python tests/benchmarks/watching.py
 	$(BIN)/python tests/benchmarks/likelihood.py
+	$(BIN)/python tests/benchmarks/clusters.py
 	$(BIN)/python tests/benchmarks/self_tuning.py mnist
 	$(BIN)/python tests/benchmarks/self_tuning.py sets
 	$(BIN)/python tests/benchmarks/diagnosis.py

@@ -144,7 +144,7 @@ def test_a_heavy_mode_far_from_the_data_warns():
 
 
 def test_too_few_temperatures_warn_through_the_estimator():
-    blocks = [oracles.random_model(4, 3, seed, scale=3) for seed in range(30)]
+    blocks = [oracles.random_model(4, 3, seed, scale=3) for seed in range(150)]
     with pytest.warns(AnnealingWarning, match="more temperatures"):
         found = estimator(side_by_side(blocks)).log_partition(temperatures=2)
     assert found.low < sum(map(oracles.log_z, blocks)) < found.high
@@ -211,12 +211,13 @@ def test_scores_reuse_one_estimate_until_the_weights_change(climbs):
     assert climbs == [10_000] * 3
 
 
-def test_a_quick_estimate_does_not_displace_a_better_one(climbs):
+def test_no_earlier_estimate_changes_the_score(climbs):
     rbm, X = estimator(oracles.random_model(24, 22, scale=0.2)), np.eye(24)
     careful = rbm.log_likelihood(X, temperatures=40)
     assert rbm.log_likelihood(X, temperatures=10) != careful
     assert rbm.log_likelihood(X, temperatures=40) == careful
-    assert rbm.score(X) == pytest.approx(careful.value, abs=1e-9) and climbs == [40, 10]
+    assert climbs == [40, 10]
+    assert rbm.score(X) == estimator(oracles.random_model(24, 22, scale=0.2)).score(X)
 
     small = oracles.random_model(4, 3)
     rbm, X = estimator(small), oracles.states(4)

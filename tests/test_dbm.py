@@ -329,7 +329,7 @@ def test_a_refused_fit_says_why_and_keeps_the_old_model(fitted, rows, settings, 
 
 def test_a_fitted_model_refuses_what_it_cannot_answer(fitted, rows):
     for message, call in {
-        "Sample them first": lambda: fitted.score(rows / 2),
+        "Sample them first": lambda: fitted.log_likelihood_bound(rows / 2),
         "expecting 12 features": lambda: fitted.transform(rows[:, :5]),
         "method must be": lambda: fitted.log_likelihood_bound(rows, method="guess"),
         "n must be": lambda: fitted.sample(0),

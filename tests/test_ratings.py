@@ -16,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 
 from rbm_nb import RatingsRBM, load
+from rbm_nb.api._gpu_cases import cases
 from rbm_nb.api._ratings_recipe import ratings_panels
 from rbm_nb.base._files import read_archive, write_archive
 from rbm_nb.base.arrays import Device, get_device, to_numpy
@@ -415,3 +416,11 @@ def test_the_gpu_trains_as_well_as_the_cpu(trained):
     there = clone(model).set_params(device="gpu", early_stopping=False)
     there.fit(get_device("gpu").put(train, np.int64), validation=test)
     assert abs(there.rmse(test) - model.rmse(test)) < 0.02
+
+
+@pytest.mark.gpu
+def test_score_takes_cupy_ratings_and_weights():
+    case = next(case for case in cases() if case.kind == "ratings")
+    model, X, y = case.fit("gpu", epochs=2), case.X[:, :2], case.X[:, 2]
+    found = model.score(*(get_device("gpu").put(array, float) for array in (X, y, y)))
+    assert found == pytest.approx(model.score(X, y, y)) and found != model.score(X, y)

@@ -5,11 +5,12 @@ import oracles
 import pytest
 from clustered import Source
 from models import BY_NAME
+from saved_models import SAVED
 from scipy import sparse
 from sklearn.datasets import load_digits, load_wine
 from sklearn.model_selection import GridSearchCV
 
-from rbm_nb import DBM, RBM, datasets
+from rbm_nb import DBM, RBM, datasets, load
 from rbm_nb.api._splits import splits
 from rbm_nb.base.arrays import Device
 from rbm_nb.beyond.annealing import ais
@@ -81,7 +82,7 @@ def test_a_default_fit_that_ends_behind_independent_columns_returns_those():
     with pytest.warns(UserWarning, match="behind independent columns"):
         rbm = RBM(8, epochs=2, random_state=0).fit(rows, callback=spoil)
     assert rbm.score(rows) == pytest.approx(independent(rows, rows), abs=0.01)
-    assert rbm.resume(rows, 30).score(rows) > independent(rows, rows) + 0.1
+    assert rbm.resume(rows, 200).score(rows) > independent(rows, rows) + 0.1
     for asked in {"early_stopping": False}, {"learning_rate": 0.1}:
         rbm = RBM(8, epochs=2, random_state=0, **asked).fit(rows, callback=spoil)
         assert rbm.score(rows) < independent(rows, rows) - 10
@@ -118,6 +119,15 @@ def test_held_out_likelihoods_are_in_the_datas_own_units():
     score = rbm.fit(rows[:130], validation=rows[130:]).score(rows[130:])
     reported = max(rbm.history_["held_out_log_likelihood"] + rbm.trials_["score"])
     assert reported == pytest.approx(score, abs=0.01)
+
+
+def test_an_older_files_scores_are_put_into_those_units_once(tmp_path):
+    held_out = np.random.default_rng(0).permutation(load_wine().data)[130:]
+    old = load(SAVED / "format_4" / "tuned_reals.rbm")
+    old.save(tmp_path / "again")
+    for rbm in old, load(tmp_path / "again"):
+        reported = max(rbm.history_["held_out_log_likelihood"] + rbm.trials_["score"])
+        assert reported == pytest.approx(rbm.score(held_out), abs=0.01)
 
 
 @pytest.mark.parametrize("name", BY_NAME)

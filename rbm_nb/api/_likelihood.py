@@ -141,7 +141,7 @@ class Normalizer:
             return plain, replace(found, modes=to_numpy(found.modes))
 
         plain, found = self._once((temperatures, chains), forwards)
-        forward = max(plain, found.estimate, key=lambda estimate: estimate.low)
+        forward: Estimate = max(plain, found.estimate, key=lambda estimate: estimate.low)
         if not reverse:
             return forward
         start, seed = self._start(model, X, max(2, chains // 2)), stream(self.seed, "reverse")

@@ -31,7 +31,7 @@ def _has_neighbor(data: Any, numbers: Array, pattern: Array, owner: Array) -> Ar
     """For the rows with these `numbers`: does the nearest other row differ in one column only?"""
     distinct = np.random.default_rng(0).permutation(np.unique(pattern, return_index=True)[1])
     others = np.sort(distinct[: rows_that_fit(data.shape, 2000)])
-    rows, pool = (np.nan_to_num(Device("cpu").put(data[each])) for each in (numbers, others))
+    rows, pool = (np.nan_to_num(Device("cpu").put(data[at]), nan=-9) for at in (numbers, others))
     distance = (pool**2).sum(axis=1) - 2 * rows @ pool.T
     distance[pattern[numbers][:, None] == pattern[others]] = np.inf
     differences = rows != pool[distance.argmin(axis=1)]

@@ -210,7 +210,7 @@ class _Trainer(_Settler):
         best = None
         if drive.finished and not more and can_check(problem, model, self.settings_):
             ladder = tuning.temperatures if tuning and stopping else 0
-            best = checked_model(run, problem, stopping and stopping.score, ladder)
+            best = checked_model(run, problem, stopping.score if stopping else None, ladder)
         self._keep(run, stopping, best)
         if drive.finished and not more and run.max_seconds and is_auto(problem.given["epochs"]):
             self.settings_ = {**self.settings_, "epochs": epochs_made(run.epoch)}

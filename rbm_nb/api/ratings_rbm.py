@@ -19,7 +19,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.utils.validation import check_is_fitted
 
-from ._estimator import state_of
+from ._estimator import in_turn, state_of
 from rbm_nb.api._rating_tables import (
     Identifiers,
     column_numbers,
@@ -127,6 +127,7 @@ class _Recommender(RegressorMixin, Resumable):  # type: ignore[misc]
         best = (order if include_rated else order[~np.isin(order, rated)])[:n]
         return list(zip(self.items_[best], self._expected(chances[best]).tolist(), strict=True))
 
+    @in_turn
     def set_ratings(self, X: Any, y: Any = None, *, others_are_new: bool = False) -> Self:
         """Give the model all the ratings of one or more users, in a table as for `fit`.
 
@@ -164,7 +165,8 @@ class _Recommender(RegressorMixin, Resumable):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R², as for any regressor, on ratings given as in `fit`. Higher is better."""
-        return float(r2_score(*self._truth_and_guess(X, y), sample_weight=sample_weight))
+        weights = None if sample_weight is None else to_numpy(sample_weight)
+        return float(r2_score(*self._truth_and_guess(X, y), sample_weight=weights))
 
     def _truth_and_guess(self, X: Any, y: Any) -> tuple[Array, Array]:
         check_is_fitted(self, "weights_")
@@ -329,7 +331,8 @@ class RatingsRBM(_Recommender):
         `monitor` shows live panels in a notebook, and a progress bar elsewhere.
         `callback(run)` is called at each point of the history, and may call `run.stop()`.
         `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
-        After an interrupt or a divergence, the estimator holds the last sound model.
+        After a divergence, the last sound model is returned with a warning. An interrupt leaves
+        that model too, and is raised, except under a live monitor in a notebook.
         """
         return self._fit(monitor, callback, checkpoint, X, y, validation)
 
