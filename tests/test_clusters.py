@@ -55,6 +55,13 @@ def test_clusters_are_found_through_gaps():
     assert THREE.share_error(rbm.sample(4000, random_state=0)) < 0.05
 
 
+def test_a_stream_keeps_every_cluster():
+    rbm = RBM(8, random_state=0)
+    for draw in range(20):
+        rbm.partial_fit(THREE.rows(1000, draw + 2))
+    check(THREE, rbm)
+
+
 def test_one_unit_fewer_than_clusters_will_do():
     check(THREE, RBM(2, epochs=100, random_state=0).fit(THREE.rows()))
 

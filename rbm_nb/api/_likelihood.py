@@ -145,6 +145,8 @@ class Normalizer:
         if not reverse:
             return forward
         start, seed = self._start(model, X, max(2, chains // 2)), stream(self.seed, "reverse")
+        if self.base_bias is None and X is not None:  # the shortest way back from these rows
+            base = base_bias_for(to_numpy(start), model.to(Device("cpu")).visible)
         backwards = (
             partial(reverse_ais, model, base, start, seed=seed, **options)
             if forward is plain

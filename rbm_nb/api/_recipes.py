@@ -332,7 +332,8 @@ def choose(
         settle(name, recipe)
     if endless and needs_end(rate := chosen["learning_rate"].value):
         # A rate that never falls has to be quiet enough to end on. A steered one already is.
-        steady = undecayed(rate) if callable(undecayed(rate)) else undecayed(rate) / 5
+        steady = undecayed(rate)
+        steady = steady if callable(steady) else steady / (30 if clusters else 5)
         chosen["learning_rate"] = Choice(steady, _STEADY, 7)
     if given["sparsity_target"] is None:
         del chosen["sparsity_cost"]

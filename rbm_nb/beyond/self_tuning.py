@@ -79,8 +79,8 @@ def quick_likelihood(model: Model, rows: Array, base_bias: Array, temperatures: 
     """A cautious estimate of the mean log p(v) of `rows`, (cases, visible), in nats.
 
     It is exact if that is no dearer than annealing from `base_bias`, (visible,), through
-    `temperatures` steps. Otherwise it is the lower of two estimates, from there and from the
-    model's modes, each less one standard error.
+    `temperatures` steps. Otherwise it is the surer of two estimates, from there and from the
+    model's modes, less one standard error.
     """
     states = min(map(count_states, (model.visible, model.hidden), model.weights.shape))
     if states <= min(2**MAX_EXACT_UNITS, 4 * _CHAINS * temperatures):
@@ -90,8 +90,8 @@ def quick_likelihood(model: Model, rows: Array, base_bias: Array, temperatures: 
         ais(model, base_bias, temperatures=temperatures, chains=_CHAINS),
         ais_by_mode(model, modes, temperatures=briefly, chains=_CHAINS).estimate,
     )
-    log_z = np.max([z.value + (z.high - z.value) / 3 for z in both])
-    return -float(free_energy(model, rows).mean() + log_z)
+    z = max(both, key=lambda estimate: estimate.low)
+    return -float(free_energy(model, rows).mean()) - z.value - (z.high - z.value) / 3
 
 # %% ../../nbs/beyond/self_tuning.ipynb #fb41f316
 #: What to try next, in order: each move's name, and what it multiplies.
