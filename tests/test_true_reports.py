@@ -88,6 +88,15 @@ def test_a_default_fit_that_ends_behind_independent_columns_returns_those():
         assert rbm.score(rows) < independent(rows, rows) - 10
 
 
+def test_a_finished_model_is_never_given_up_for_doing_badly_on_other_rows():
+    rows = sparse_rows(200, 0)
+    rbm = RBM(8, epochs=30, random_state=0).fit(rows)
+    before = rbm.weights_.copy()
+    with pytest.warns(UserWarning, match="No update was made"):
+        assert np.array_equal(rbm.resume(1 - rows).weights_, before)
+    assert np.corrcoef(rbm.resume(1 - rows, 1).weights_.ravel(), before.ravel())[0, 1] > 0.3
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, lambda x: np.where(x, np.nan, x)])
 def test_copies_of_a_row_stay_on_one_side(form):
     rows = np.tile(datasets.small_digits().train[:100], (5, 1))

@@ -207,12 +207,13 @@ class _Trainer(_Settler):
             stopping.start(run.advance(steps=1).learner)
             run.memory.pop("waited", None)
         drive(run, lambda: self._panels(run), lambda: copy(self)._keep(run, stopping))
-        best = None
-        if drive.finished and not more and can_check(problem, model, self.settings_):
+        # Going on from a finished model may be on other rows, which must not cost that model.
+        ending, best = drive.finished and not more and (self._unfinished or not self._place), None
+        if ending and can_check(problem, model, self.settings_):
             ladder = tuning.temperatures if tuning and stopping else 0
             best = checked_model(run, problem, stopping.score if stopping else None, ladder)
         self._keep(run, stopping, best)
-        if drive.finished and not more and run.max_seconds and is_auto(problem.given["epochs"]):
+        if ending and run.max_seconds and is_auto(problem.given["epochs"]):
             self.settings_ = {**self.settings_, "epochs": epochs_made(run.epoch)}
         return run
 
