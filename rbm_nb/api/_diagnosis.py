@@ -18,9 +18,9 @@ from .findings import Diagnosis, Finding
 from ..base.arrays import Device
 from ..base.run import Run
 from rbm_nb.beyond.diagnosis import (
-    _CAUSES,
     _CHAPTERS,
     _Case,
+    _cause,
     _diverged,
     _findings,
     _growth,
@@ -64,6 +64,7 @@ def diagnosis_of(rbm: Any, model: Model, held_out: Any) -> Diagnosis:
         held_out,
         estimator=rbm.settings_["method"].value if "method" in rbm.settings_ else None,
         diverged=_diverged(rbm._place and rbm._place["stopped"]),
+        centers=rbm._normalizer.centers,
     )
     stopping = rbm.settings_.get("early_stopping")
     findings = []
@@ -71,7 +72,7 @@ def diagnosis_of(rbm: Any, model: Model, held_out: Any) -> Diagnosis:
         settings, plots = settings_for(code, evidence, case, rbm), plots_for(code, case)
         remedy = as_python(settings, validated=bool(stopping and stopping.value))
         findings.append(
-            Finding(code, _CAUSES[code], evidence, remedy, settings, _CHAPTERS[code], plots)
+            Finding(code, _cause(code, evidence), evidence, remedy, settings, _CHAPTERS[code], plots)
         )
     with np.errstate(all="ignore"):
         return Diagnosis(findings, _notes(case, not findings))
@@ -92,6 +93,6 @@ class Commentary:
         """The cause of each fault so far, by code, the likeliest first."""
         start, state = perf_counter(), (run.steps, run.done)
         if state != self._seen and (run.done or run.steps > 2 * self._seen[0] or start > self._due):
-            self._said = {code: _CAUSES[code] for code in faults_of(run)}
+            self._said = {code: _cause(code, found) for code, found in faults_of(run).items()}
             self._seen, self._due = state, start + 150 * (perf_counter() - start)
         return self._said

@@ -16,6 +16,7 @@ from ._layout import Layout
 from ._recipes import _MOST_UNITS_FOR_JUMPS, is_auto
 from ..beyond.diagnosis import _Case
 from ..beyond.tempering import JumpingPCD, ParallelTempering
+from ..guide.contrastive_divergence import Binary
 
 _NAMED = "binary", "spin", "gaussian", "relu", "softmax"
 
@@ -56,15 +57,25 @@ def _units(
     return {name: kind for name, kind in kept.items() if kind in _NAMED} | wanted
 
 # %% ../../nbs/api/remedies.ipynb #a288f8fc
-def _better_chains(given: Mapping[str, Any], method: Any, n_visible: int) -> dict[str, Any]:
+def _better_chains(given: Mapping[str, Any], case: _Case) -> dict[str, Any]:
     """The next remedy for chains that do not mix: jumps, then tempering, then more steps."""
+    method = case.estimator
     calmer = {name: "auto" for name in ("learning_rate", "n_chains") if not is_auto(given[name])}
     if given["weight_decay"] == 0:
         calmer["weight_decay"] = "auto"
     if isinstance(method, ParallelTempering):
         return {"method": "tempering", "gibbs_steps": 5 * method.steps, **calmer}
-    can_jump = given["recipe"] == "auto" and n_visible <= _MOST_UNITS_FOR_JUMPS
-    untried = can_jump and method is not None and not isinstance(method, JumpingPCD)
+    if isinstance(method, JumpingPCD) and case.centers is not None:
+        # Tempering would give up the start from the clusters. More chains tell their shares better.
+        return calmer or {"n_chains": 4 * method.n_chains}
+    open_to_auto = given["recipe"] == "auto" and method is not None
+    clustered = case.memory.get("data_clusters", [1])[0] > 1
+    if open_to_auto and clustered and isinstance(case.model.hidden, Binary):
+        start = {} if is_auto(given["initial_scale"]) else {"initial_scale": "auto"}
+        if start or not is_auto(given["method"]):  # either rules out the start from the clusters
+            return {"method": "auto", **start, **calmer}
+    narrow = len(case.model.weights) <= _MOST_UNITS_FOR_JUMPS
+    untried = open_to_auto and narrow and not isinstance(method, JumpingPCD)
     return {"method": "auto" if untried else "tempering", **calmer}
 
 
@@ -122,7 +133,7 @@ def settings_for(code: str, evidence: Mapping[str, float], case: _Case, rbm: Any
         case "overfitting":
             return {"epochs": _shorter_run(case, evidence)}
         case _:
-            return _better_chains(given, case.estimator, len(rbm.weights_))
+            return _better_chains(given, case)
 
 
 def as_python(settings: Mapping[str, Any], validated: bool) -> str:

@@ -17,8 +17,9 @@ import numpy as np
 from ..base._feed import blocks
 from ..base.arrays import Array, Device, Random, rows_that_fit, to_numpy
 from ..base.run import Run
-from .annealing import Annealer, _climb, ais, ladder
-from .tempering import exact_samples
+from .annealing import Annealer, _climb, ais, ais_by_mode, find_modes, ladder
+from .clusters import find_clusters
+from .tempering import exact_samples, jumping_samples
 from rbm_nb.guide.contrastive_divergence import (
     Binary,
     Learner,
@@ -183,6 +184,8 @@ class _Watcher(Stage):
                 if len(rows) >= min(100, data.shape[0] / 2):
                     self._rows[name], baselines[at] = put(rows), _baseline(columns, visible, rows)
         self._about = {"data_columns": put(columns, float), "data_baselines": put(baselines, float)}
+        clusters = find_clusters(_spaced(self._given["free_energy"], 200)).max() + 1
+        self._about["data_clusters"] = put(np.array([clusters]), float)  # they decide a remedy
         size = sum(array.size for array in model.parameters.values())
         slots = _SLOTS if model.weights.size <= _MOST_KEPT_WEIGHTS else 0
         learner.memory.update(
@@ -283,18 +286,24 @@ def _temperatures(model: Model) -> int:
     return int(np.clip(_ANNEALING_WORK / 2 / model.weights.size, 100, 1500))
 
 
-def _log_partition(model: Model, columns: Array) -> float:
+def _log_partition(model: Model, columns: Array, starts: Array) -> float:
     if why_no_likelihood(model):
         return math.nan
     if _listable(model, _EXACT_WORK):
         return exact_log_partition(model)
-    base = _base_bias(columns, model.visible)
-    return ais(model, base, temperatures=_temperatures(model), chains=_CHAINS).value
+    base, rungs = _base_bias(columns, model.visible), _temperatures(model)
+    plain = ais(model, base, temperatures=rungs, chains=_CHAINS)
+    by_mode = ais_by_mode(model, find_modes(model, starts), temperatures=rungs // 5, chains=_CHAINS)
+    return max(plain.value, by_mode.estimate.value)  # each errs by leaving something out
 
 
-def _sample_means(model: Model, columns: Array) -> Array:
+def _sample_means(model: Model, columns: Array, starts: Array) -> Array:
     if _listable(model, _EXACT_WORK):
         return exact_samples(model, 1000, means=True)
+    if len(modes := find_modes(model, starts)) > 1:
+        jumped = jumping_samples(model, modes, 4 * _CHAINS, means=True)
+        if jumped is not None:
+            return jumped
     annealer = Annealer(model, _base_bias(columns, model.visible), 2 * _CHAINS)
     _climb(annealer, ladder(_temperatures(model)))
     return reconstruct(model, annealer.visible, annealer.random)
@@ -306,7 +315,7 @@ class _Records:
 
     `history` and `memory` are its run's, and may be empty. `held_out` is rows, or None.
     `estimator` is the run's, if known. Without `anneal`, only a cheap exact log Z is used.
-    `reading` is a `Recorder`'s of this model.
+    `reading` is a `Recorder`'s of this model. `centers` are the clusters that it started from.
     """
 
     model: Model
@@ -317,6 +326,7 @@ class _Records:
     diverged: bool = False
     anneal: bool = True
     reading: Mapping[str, float] | None = None
+    centers: Array = None
 
     def curve(self, name: str, otherwise: float = math.nan) -> Array:
         """A column of the history, with `otherwise` where it was not recorded."""
@@ -377,6 +387,12 @@ class _Rows(_Records):
         start = model.visible.sample(biases, random)
         return np.nan_to_num(np.concatenate([start, gibbs(model, start, 5, random)]))
 
+    @cached_property
+    def starts(self) -> Array:
+        """Rows from which to search for a model's modes."""
+        rows = _spaced(self.inputs, 64)
+        return rows if self.centers is None else np.vstack([to_numpy(self.centers), rows])
+
 # %% ../../nbs/beyond/diagnosis.ipynb #3b55adb9
 class _Probed(_Rows):
     @cached_property
@@ -401,13 +417,13 @@ class _Probed(_Rows):
             baseline = _baseline(self.columns, self.model.visible, self.rows)
             gains[1] = -free_energy(model, self.rows).mean() - baseline
         if not np.isnan(gains).all():
-            gains -= _log_partition(model, self.columns)
+            gains -= _log_partition(model, self.columns, self.starts)
         return np.append(notes[:2], gains)
 
     @cached_property
     def samples(self) -> Array:
         """Visible means, (samples, visible), given hidden states drawn from the model itself."""
-        return _sample_means(self.model, self.columns)
+        return _sample_means(self.model, self.columns, self.starts)
 
     @cached_property
     def mismatch(self) -> float:
@@ -512,6 +528,17 @@ def _identical_units(case: _Case) -> _Evidence:
     return evidence if near.mean() >= 0.2 or exact else None
 
 # %% ../../nbs/beyond/diagnosis.ipynb #8f358b80
+def _pinned(case: _Case, stiffness: float) -> bool:
+    """Whether the weights are faint and useless, under a penalty stiffer than the likelihood."""
+    if case.columns is None:
+        return False
+    variance = case.columns[2]
+    faint = _rms(case.model.weights) ** 2 * variance.sum() < 1  # the variance of a unit's input
+    # Near zero, the curvature along a weight is its column's variance times its unit's, ¼.
+    curvature = (variance**2).sum() / variance.sum() / 4  # columns that vary more count for more
+    return bool(faint and case.explained[-1] < 0.05 and stiffness > curvature)
+
+
 def _weight_decay_too_strong(case: _Case) -> _Evidence:
     weights, size = case.model.weights, case.curve("weight_size")
     l2, l1 = (case.curve(name, 0)[-1] for name in ("weight_decay", "l1_decay"))
@@ -522,10 +549,13 @@ def _weight_decay_too_strong(case: _Case) -> _Evidence:
     if case.diverged and rate * l2 > 1 and l2 > rate:  # it overshoots zero: blame the larger factor
         return {"shrinkage_per_update": rate * l2}
     # The penalty must have had time to act, and must outweigh the noise as a suspect.
-    acted = case.effort[-1] * (l2 + l1 / max(_rms(weights), 1e-9)) > 0.7
-    if not acted or _peak(case.jitter) > 0.1 * case.learned:
-        return None
+    stiffness = l2 + l1 / max(_rms(weights), 1e-9)
+    acted = case.effort[-1] * stiffness > 0.7
     pull, largest = decay_pull(weights, l2, l1), np.fmax.reduce(size)
+    if acted and _pinned(case, stiffness):
+        return {"weight_size": _rms(weights), "variance_explained": case.explained[-1]}
+    if not acted or _peak(case.jitter) > 0.1 * max(case.learned, pull):
+        return None
     if _rms(weights) < largest / 4 and case.explained[-1] < 0.05:
         return {"weight_size": _rms(weights), "largest_weight_size": largest}
     # With few rows a strong pull is wanted, so it has to exceed the gap as well.
@@ -553,8 +583,18 @@ def _sparsity_too_strong(case: _Case) -> _Evidence:
     return evidence if starved or (pull > 0.08 * case.learned and case.effort[-1] > 5) else None
 
 # %% ../../nbs/beyond/diagnosis.ipynb #d389c387
+def _lasting_jitter(case: _Case) -> float:
+    """The late cost of noise, less what a rate that is still on its way down will take off it."""
+    rate = case.curve("learning_rate")
+    recent = rate[-max(3, len(rate) // 4) :]
+    falling = len(recent) > 2 and (np.diff(recent) < 0).all()
+    # In the last quarter of a straight fall to zero, the median rate is an eighth of the first.
+    left = min(1, np.fmax.reduce(rate) / 8 / _late(rate)) if falling else 1
+    return float(_late(case.jitter) * left)
+
+
 def _learning_rate_too_high(case: _Case) -> _Evidence:
-    late, peak, learned = _late(case.jitter), _peak(case.jitter), max(case.learned, 2)
+    late, peak, learned = _lasting_jitter(case), _peak(case.jitter), max(case.learned, 2)
     lost = case.explained.max() - _late(case.explained)
     damaged = _late(case.curve("stuck")) - case.curve("stuck")[0] >= 0.2 or lost > 0.25
     unmeasured = math.isnan(peak) and lost > 0.25  # an older file has only the error to go by
@@ -584,6 +624,9 @@ def _learning_rate_too_low(case: _Case) -> _Evidence:
     evidence = {"update_ratio": ratio, "variance_explained": case.explained[-1], "growth": growth}
     if case.explained.max() < 0.05:  # which is right, if a long run finds nothing to learn
         return evidence if case.effort[-1] < 30 and not ratio > 0.01 else None
+    # No feature can grow faster than the data's variance allows. Any gain came with the start.
+    if case.columns is not None and 0 < case.effort[-1] * case.columns[2].sum() < 1:
+        return evidence | {"sum_of_rates": case.effort[-1]}
     quiet = _peak(case.jitter) < 5e-4 * case.learned
     return evidence if ratio < 4e-3 and growth > (0.25 if quiet else 0.7) else None
 
@@ -675,8 +718,11 @@ def _findings(case: _Case) -> dict[str, dict[str, float]]:
         # It is the rate's doing unless something else explains it, such as units stuck by hand.
         blamed = found.keys() & {*choices, *([] if case.now else ["stuck_units"])}
         if not blamed or "learning_rate_too_high" in found:
-            last = {"last_sound_update": case.curve("step")[-1]}
-            found["learning_rate_too_high"] = last | found.get("learning_rate_too_high", {})
+            blamed.add("learning_rate_too_high")
+        for code in blamed:
+            found[code] = {"last_sound_update": case.curve("step")[-1]} | found.get(code, {})
+    elif (decay := found.get("weight_decay_too_strong")) and "units_at_max_norm" not in decay:
+        found.pop("learning_rate_too_high", None)  # any noise looks dear beside a stifled gain
     hindered = found.keys() & {*choices, "learning_rate_too_high", "stuck_units"}
     if hindered or case.curve("weight_size")[0] == 0:
         found.pop("learning_rate_too_low", None)  # it would be slow at any rate
@@ -720,6 +766,14 @@ _CHAPTERS = {
 # %% ../../nbs/beyond/diagnosis.ipynb #e0753002
 def _diverged(stopped: str | None) -> bool:
     return (stopped or "").startswith("Training diverged")
+
+
+def _cause(code: str, evidence: Mapping[str, float]) -> str:
+    """What went wrong, in words, beginning with the divergence if this fault led to one."""
+    if "last_sound_update" not in evidence:
+        return _CAUSES[code]
+    update = evidence["last_sound_update"]
+    return f"Training diverged, and went back to update {update:,.0f}. {_CAUSES[code]}"
 
 
 def faults_of(run: Run) -> dict[str, dict[str, float]]:
