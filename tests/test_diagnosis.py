@@ -12,7 +12,8 @@ from oracles import same_parameters
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from rbm_nb import DBM, DBN, RBM, load
+from rbm_nb import DBM, DBN, RBM, datasets, load
+from rbm_nb.api._diagnosis import Commentary
 from rbm_nb.base import monitor
 from rbm_nb.base.run import DivergenceWarning, Run
 from rbm_nb.beyond import diagnosis
@@ -30,10 +31,12 @@ CLEAN = PATTERNS[np.arange(500) % 5].astype(np.float32)
 REAL = 0.4 + 0.15 * TRAIN + 0.03 * RNG.normal(size=TRAIN.shape)
 MEMORIZE = {"n_hidden": 10, "epochs": 500, "weight_decay": 0, "learning_rate": LinearDecay(1)}
 CD = {"method": "cd", "learning_rate": 0.3, "weight_decay": 0}
+# A given scale rules out the start from the clusters, which would leave nothing to learn.
+RANDOM_START = {"initial_scale": 0.06}
 
 FAULTS = {  # the settings, and the training rows
     "learning_rate_too_high": ({"learning_rate": 20.0}, TRAIN),
-    "learning_rate_too_low": ({"learning_rate": 1e-4}, TRAIN),
+    "learning_rate_too_low": ({"learning_rate": 1e-4, **RANDOM_START}, TRAIN),
     "weight_decay_too_strong": ({"weight_decay": 0.3}, TRAIN),
     "sparsity_too_strong": ({"sparsity_target": 0.005, "sparsity_cost": 10}, TRAIN),
     "saturated_start": ({"initial_scale": 10}, TRAIN),
@@ -51,6 +54,27 @@ def quick(**settings):
 def fit(X=TRAIN, **settings):
     with warnings.catch_warnings(action="ignore", category=DivergenceWarning):
         return quick(**settings).fit(X)
+
+
+def now_and_then(run):
+    """The codes that a monitor would show, at every early record and at some later ones."""
+    number = run.steps // run.record_every
+    recorded = any(isinstance(each, diagnosis.Recorder) for each in run.callbacks)
+    return set(faults_of(run) if recorded and (number < 20 or number % 8 == 0) else ())
+
+
+def watch(rbm, X, until=None):
+    """Fit, perhaps only `until` some update, and give the codes that were remarked on."""
+    codes = set()
+
+    def look(run):
+        codes.update(now_and_then(run))
+        if run.steps == until:
+            run.stop()
+
+    with warnings.catch_warnings(action="ignore", category=DivergenceWarning):
+        rbm.fit(X, callback=look)
+    return codes
 
 
 def cure(rbm, finding, X):
@@ -155,7 +179,107 @@ def test_it_changes_nothing_and_survives_saving_and_resuming(tmp_path):
 def test_a_divergence_is_traced_to_its_cause(settings, code):
     with pytest.warns(DivergenceWarning):
         rbm = quick(**settings).fit(TRAIN)
-    assert rbm.diagnose().codes[0] == code
+    first = rbm.diagnose()[0]
+    assert first.code == code and "diverged" in first.cause and "diverged" in first._repr_html_()
+    assert first.evidence["last_sound_update"] == rbm.history_["step"][-1]
+
+
+def test_the_monitor_says_that_a_run_diverged(capsys, monkeypatch):
+    monkeypatch.setattr(monitor, "_kernel", lambda: None)
+    with pytest.warns(DivergenceWarning):
+        quick(learning_rate=1e4).fit(TRAIN, monitor=True)
+    assert "learning_rate_too_high: Training diverged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("n_hidden", "decay"), [(12, 1.0), (100, 1.0), (100, 0.2)])
+def test_a_stifling_penalty_is_not_taken_for_a_high_rate(n_hidden, decay, monkeypatch):
+    monkeypatch.setattr(diagnosis, "_ANNEALING_WORK", 1e7)  # faint weights need few temperatures
+    settings = {"recipe": "guide", "learning_rate": 0.01, "weight_decay": decay, "epochs": 5}
+    rbm = quick(n_hidden=n_hidden, **settings)
+    remarked = watch(rbm, datasets.small_digits().train[:2000])
+    codes = rbm.diagnose().codes
+    assert codes[0] == "weight_decay_too_strong" and codes[0] in remarked
+    assert "learning_rate_too_high" not in {*codes, *remarked}
+
+
+@pytest.mark.slow
+def test_the_first_fit_of_the_course_draws_no_remark_while_its_rate_is_high():
+    rbm = RBM(500, epochs=6, random_state=0, device="cpu")
+    assert watch(rbm, datasets.mnist().train, until=400) == set()
+    assert rbm.diagnose() == []
+
+
+@pytest.mark.parametrize("page", ["tables", pytest.param("tuning", marks=pytest.mark.slow)])
+def test_the_examples_of_the_manual_draw_no_remark(page, examples, monkeypatch):
+    remarks = []
+    monkeypatch.setattr(Commentary, "__call__", lambda _, run: remarks.append(now_and_then(run)))
+    names = examples(page)
+    assert remarks and not any(remarks) and names["rbm"].diagnose() == []
+
+
+def test_a_falling_rate_that_is_far_too_high_is_remarked_on_before_the_end():
+    rbm = quick(learning_rate=LinearDecay(15), epochs=200, **RANDOM_START)
+    assert "learning_rate_too_high" in watch(rbm, TRAIN, until=500)
+    assert rbm.history_["step"][-1] == 500
+
+
+def test_a_bad_run_is_told_so_even_if_the_recipe_chose_its_rate(monkeypatch):
+    monkeypatch.setattr("rbm_nb.api._recipes.rate_factor", lambda *_: 80)
+    rbm = quick(epochs=100, early_stopping=False, **RANDOM_START)
+    assert "learning_rate_too_high" in watch(rbm, TRAIN)
+    assert rbm.diagnose().codes[0] == "learning_rate_too_high"
+
+
+def three_clusters(width, kind="binary"):
+    """300 rows, in shares of 60, 30 and 10%."""
+    rng, which = np.random.default_rng(width), np.repeat([0, 1, 2], [180, 90, 30])
+    noisy = rng.random((300, width)) < 0.02
+    if kind == "real":
+        return rng.normal(size=(3, width))[which] + 0.3 * rng.normal(size=noisy.shape)
+    if kind == "categorical":
+        codes = (rng.integers(4, size=(3, width))[which] + noisy) % 4
+        return pd.DataFrame(np.array([*"abcd"])[codes]).rename(columns=str)
+    return ((rng.random((3, width)) < 0.5)[which] ^ noisy).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("width", "kind", "settings"),
+    [
+        (20, "binary", {}),
+        (20, "real", {}),
+        (20, "categorical", {}),
+        pytest.param(200, "binary", {"n_hidden": 100}, marks=pytest.mark.slow),
+        pytest.param(20, "binary", {"epochs": "auto"}, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_a_start_from_clusters_draws_no_remark(width, kind, settings):
+    rbm = quick(**{"n_hidden": "auto", "epochs": 100} | settings)
+    assert watch(rbm, three_clusters(width, kind)) == set()
+    assert rbm.settings_["clusters"].value == 3 and rbm.diagnose() == []
+
+
+def test_a_tiny_rate_is_no_fault_if_the_start_from_clusters_left_nothing_to_learn(sound):
+    rbm = fit(learning_rate=1e-4)
+    assert rbm.score(HELD_OUT) > sound.score(HELD_OUT) - 0.5 and rbm.diagnose() == []
+
+
+def test_the_probes_of_a_large_model_miss_no_mode(monkeypatch):
+    model = fit(X := three_clusters(200), n_hidden=10, epochs=20)._model()[0]
+    exact = diagnosis._Case(model, {}, {}, X).gains[-1, 3]
+    monkeypatch.setattr(diagnosis, "_EXACT_WORK", 0)
+    monkeypatch.setattr(diagnosis, "_ANNEALING_WORK", 2e6)
+    case = diagnosis._Case(model, {}, {}, X)
+    assert case.gains[-1, 3] == pytest.approx(exact, abs=0.5)
+    nearest = abs(case.samples[:, None] - X[[0, 180, 270]]).sum(axis=2).argmin(axis=1)
+    assert np.bincount(nearest) / len(nearest) == pytest.approx([0.6, 0.3, 0.1], abs=0.12)
+
+
+def test_wide_clusters_that_plain_chains_lost_are_cured_by_jumps():
+    rbm = fit(X := three_clusters(200), method="pcd", epochs=100)
+    mixing, before = next(f for f in rbm.diagnose() if f.code == "poor_mixing"), rbm.score(X)
+    assert mixing.settings == {"method": "auto"}
+    assert cure(rbm, mixing, X).score(X) > before + 10 and rbm.diagnose() == []
 
 
 def test_a_model_from_parameters_is_probed(sound):
@@ -227,13 +351,13 @@ GAPS = np.where(RNG.random(TRAIN.shape) < 0.3, np.nan, TRAIN)
 def test_other_units_and_inputs(X, settings, note):
     found = fit(X, **{"epochs": 20} | settings).diagnose(X)
     assert not found and note in notes(found)
-    slow = fit(X, **settings | {"learning_rate": 1e-6, "epochs": 2})
+    slow = fit(X, **settings | {"learning_rate": 1e-6, "epochs": 2, **RANDOM_START})
     assert slow.diagnose().codes == ["learning_rate_too_low"]
 
 
 @pytest.mark.parametrize(("rate", "codes"), [(0.2, []), (1e-5, ["learning_rate_too_low"])])
 def test_after_partial_fit(rate, codes):
-    rbm = quick(learning_rate=rate, batch_size=10)
+    rbm = quick(learning_rate=rate, batch_size=10, **RANDOM_START)
     for chunk in np.split(TRAIN, 5) * 4:
         rbm.partial_fit(chunk)
     assert rbm.diagnose().codes == rbm.diagnose(HELD_OUT).codes == codes
@@ -267,7 +391,7 @@ def test_a_progress_bar_prints_a_finding_once_and_changes_no_weight(capsys, monk
 
 
 def test_a_lab_shows_a_finding_before_the_end_and_drops_it_on_a_new_run():
-    lab = quick(learning_rate=1e-4, epochs=500).lab(TRAIN)
+    lab = quick(learning_rate=1e-4, epochs=500, **RANDOM_START).lab(TRAIN)
     lab.step(400)
     assert "learning_rate_too_low" in lab._screen.status.value and not lab.run.done
     assert "learning_rate_too_low" in lab._screen.picture()[0]["text/plain"]

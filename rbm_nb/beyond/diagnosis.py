@@ -529,14 +529,14 @@ def _identical_units(case: _Case) -> _Evidence:
 
 # %% ../../nbs/beyond/diagnosis.ipynb #8f358b80
 def _pinned(case: _Case, stiffness: float) -> bool:
-    """Whether the weights are faint and useless, under a penalty stiffer than the likelihood."""
+    """Whether the weights are faint, under a penalty that is stiffer than the likelihood."""
     if case.columns is None:
         return False
     variance = case.columns[2]
     faint = _rms(case.model.weights) ** 2 * variance.sum() < 1  # the variance of a unit's input
     # Near zero, the curvature along a weight is its column's variance times its unit's, ¼.
     curvature = (variance**2).sum() / variance.sum() / 4  # columns that vary more count for more
-    return bool(faint and case.explained[-1] < 0.05 and stiffness > curvature)
+    return bool(faint and stiffness > curvature)
 
 
 def _weight_decay_too_strong(case: _Case) -> _Evidence:
@@ -551,12 +551,11 @@ def _weight_decay_too_strong(case: _Case) -> _Evidence:
     # The penalty must have had time to act, and must outweigh the noise as a suspect.
     stiffness = l2 + l1 / max(_rms(weights), 1e-9)
     acted = case.effort[-1] * stiffness > 0.7
-    pull, largest = decay_pull(weights, l2, l1), np.fmax.reduce(size)
-    if acted and _pinned(case, stiffness):
-        return {"weight_size": _rms(weights), "variance_explained": case.explained[-1]}
-    if not acted or _peak(case.jitter) > 0.1 * max(case.learned, pull):
+    pinned = _pinned(case, stiffness)
+    if not acted or (_peak(case.jitter) > 0.1 * case.learned and not pinned):
         return None
-    if _rms(weights) < largest / 4 and case.explained[-1] < 0.05:
+    pull, largest = decay_pull(weights, l2, l1), np.fmax.reduce(size)
+    if (pinned or _rms(weights) < largest / 4) and case.explained[-1] < 0.05:
         return {"weight_size": _rms(weights), "largest_weight_size": largest}
     # With few rows a strong pull is wanted, so it has to exceed the gap as well.
     gap = case.gains[-1, 2] - case.gains[-1, 3]
@@ -624,9 +623,6 @@ def _learning_rate_too_low(case: _Case) -> _Evidence:
     evidence = {"update_ratio": ratio, "variance_explained": case.explained[-1], "growth": growth}
     if case.explained.max() < 0.05:  # which is right, if a long run finds nothing to learn
         return evidence if case.effort[-1] < 30 and not ratio > 0.01 else None
-    # No feature can grow faster than the data's variance allows. Any gain came with the start.
-    if case.columns is not None and 0 < case.effort[-1] * case.columns[2].sum() < 1:
-        return evidence | {"sum_of_rates": case.effort[-1]}
     quiet = _peak(case.jitter) < 5e-4 * case.learned
     return evidence if ratio < 4e-3 and growth > (0.25 if quiet else 0.7) else None
 
