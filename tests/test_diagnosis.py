@@ -209,12 +209,23 @@ def test_the_first_fit_of_the_course_draws_no_remark_while_its_rate_is_high():
     assert rbm.diagnose() == []
 
 
+@pytest.mark.slow
+def test_the_recipe_of_the_guide_is_not_judged_by_its_first_record():
+    rbm = RBM(recipe="guide", random_state=0, device="cpu")
+    assert watch(rbm, datasets.mnist().train, until=1200) == set()
+
+
 @pytest.mark.parametrize("page", ["tables", pytest.param("tuning", marks=pytest.mark.slow)])
 def test_the_examples_of_the_manual_draw_no_remark(page, examples, monkeypatch):
     remarks = []
     monkeypatch.setattr(Commentary, "__call__", lambda _, run: remarks.append(now_and_then(run)))
     names = examples(page)
     assert remarks and not any(remarks) and names["rbm"].diagnose() == []
+
+
+def test_a_penalty_that_undoes_a_start_from_clusters_comes_before_the_rate():
+    rbm = fit(sparsity_target=0.01, sparsity_cost=30, epochs=200)
+    assert "clusters" in rbm.settings_ and rbm.diagnose().codes[0] == "sparsity_too_strong"
 
 
 def test_a_falling_rate_that_is_far_too_high_is_remarked_on_before_the_end():

@@ -559,11 +559,11 @@ def _weight_decay_too_strong(case: _Case) -> _Evidence:
         return {"weight_size": _rms(weights), "largest_weight_size": largest}
     # With few rows a strong pull is wanted, so it has to exceed the gap as well.
     gap = case.gains[-1, 2] - case.gains[-1, 3]
-    if math.isnan(gap):
+    if math.isnan(gap) and not pinned:  # pinned weights are not free to fit the rows' noise
         gap = weights.size / (2 * case.curve("cases")[-1] / case.curve("epoch")[-1])
     evidence = {"decay_pull": pull, "best_gain": case.best}
     room = case.explained[-1] < 0.85  # or else larger weights could add little
-    return evidence if room and pull > max(0.38 * case.learned, gap) else None
+    return evidence if room and pull > np.fmax(0.38 * case.learned, gap) else None
 
 # %% ../../nbs/beyond/diagnosis.ipynb #0af67311
 def _sparsity_too_strong(case: _Case) -> _Evidence:
@@ -573,7 +573,8 @@ def _sparsity_too_strong(case: _Case) -> _Evidence:
         return None
     pull = n_hidden * cost * abs(activity - target)
     evidence = {"activity": activity, "sparsity_pull": pull, "best_gain": case.best}
-    starved = activity < 0.1 and case.explained[-1] < 0.1 and case.effort[-1] > 30
+    little = max(0.1, case.explained[0] / 2)  # a start from clusters has something to lose
+    starved = activity < 0.1 and case.explained[-1] < little and case.effort[-1] > 30
     # How far one update moves a unit's input for each unit of error. Past 8, it overshoots.
     rate = case.curve("learning_rate")[0]
     kick = rate * cost * (1 + (case.columns[1] ** 2).sum())
@@ -582,6 +583,18 @@ def _sparsity_too_strong(case: _Case) -> _Evidence:
     return evidence if starved or (pull > 0.08 * case.learned and case.effort[-1] > 5) else None
 
 # %% ../../nbs/beyond/diagnosis.ipynb #d389c387
+def _growth(case: _Case, column: int = 2) -> float:
+    """How the gain was growing with the effort at the end: 0 on a plateau, 1 if in proportion."""
+    steps, gains = case.gains[:, 0], case.gains[:, column]
+    if not (len(gains) > 1 and gains[-2:].min() > 0):
+        steps, gains = case.curve("step"), case.explained
+    effort = np.interp(steps, case.curve("step"), case.effort)
+    before = np.flatnonzero(effort < 0.8 * effort[-1])
+    if not len(before) or min(gains[before[-1]], effort[before[-1]]) <= 0:
+        return math.nan
+    return float(np.log(gains[-1] / gains[before[-1]]) / np.log(effort[-1] / effort[before[-1]]))
+
+
 def _lasting_jitter(case: _Case) -> float:
     """The late cost of noise, less what a rate that is still on its way down will take off it."""
     rate = case.curve("learning_rate")
@@ -597,25 +610,16 @@ def _learning_rate_too_high(case: _Case) -> _Evidence:
     lost = case.explained.max() - _late(case.explained)
     damaged = _late(case.curve("stuck")) - case.curve("stuck")[0] >= 0.2 or lost > 0.25
     unmeasured = math.isnan(peak) and lost > 0.25  # an older file has only the error to go by
-    noisy = late > 0.025 * learned or peak > (0.04 * case.learned if damaged else 0.3 * learned)
+    # While the gain climbs this fast, a lower rate would lose more than it saved.
+    climbing = _growth(case) > 0.7 and case.explained[-1] > 1.1 * _late(case.explained[:-1]) > 0
+    costly = late > 0.025 * learned and not climbing
+    noisy = costly or peak > (0.04 * case.learned if damaged else 0.3 * learned)
     if not (noisy or unmeasured):
         return None
     costs = {"jitter_cost": peak, "jitter_cost_at_end": late}
     return costs | {"best_gain": case.best, "variance_explained": case.explained[-1]}
 
 # %% ../../nbs/beyond/diagnosis.ipynb #b9e9652b
-def _growth(case: _Case, column: int = 2) -> float:
-    """How the gain was growing with the effort at the end: 0 on a plateau, 1 if in proportion."""
-    steps, gains = case.gains[:, 0], case.gains[:, column]
-    if not (len(gains) > 1 and gains[-2:].min() > 0):
-        steps, gains = case.curve("step"), case.explained
-    effort = np.interp(steps, case.curve("step"), case.effort)
-    before = np.flatnonzero(effort < 0.8 * effort[-1])
-    if not len(before) or min(gains[before[-1]], effort[before[-1]]) <= 0:
-        return math.nan
-    return float(np.log(gains[-1] / gains[before[-1]]) / np.log(effort[-1] / effort[before[-1]]))
-
-
 def _learning_rate_too_low(case: _Case) -> _Evidence:
     if case.columns is not None and not case.columns[2].any():
         return None  # every row is the same
@@ -796,7 +800,7 @@ def faults_of(run: Run) -> dict[str, dict[str, float]]:
     # A sound run also begins slowly, and its chains lag until its rate has come down.
     early = run.steps < 300
     hasty = {
-        "learning_rate_too_high": early,
+        "learning_rate_too_high": early or len(history["step"]) < 4,  # a trend takes records
         "learning_rate_too_low": early or _peak(case.curve("update_ratio")) > 3e-4,
         "sparsity_too_strong": early,
         "identical_units": early and case.curve("weight_size")[0] > 0,
