@@ -72,7 +72,9 @@ def diagnosis_of(rbm: Any, model: Model, held_out: Any) -> Diagnosis:
         settings, plots = settings_for(code, evidence, case, rbm), plots_for(code, case)
         remedy = as_python(settings, validated=bool(stopping and stopping.value))
         findings.append(
-            Finding(code, _cause(code, evidence), evidence, remedy, settings, _CHAPTERS[code], plots)
+            Finding(
+                code, _cause(code, evidence), evidence, remedy, settings, _CHAPTERS[code], plots
+            )
         )
     with np.errstate(all="ignore"):
         return Diagnosis(findings, _notes(case, not findings))
