@@ -26,6 +26,8 @@ if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:
         settings, sizes = PARTS[part]
         for kind, (clusters, columns) in product(KINDS, sizes):
+            if (part, kind, columns) == ("tuned", "categorical", 1000):
+                continue  # minutes for each fit
             errors, shortfalls = [], []
             for seed in range(5):
                 source = Source(kind, clusters, columns, seed)
