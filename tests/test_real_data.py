@@ -130,6 +130,8 @@ def structured(unit):
 def test_every_pair_learns_answers_or_refuses_and_survives_a_save(visible, hidden, tmp_path):
     data, settings = structured(UNITS[visible]), dict(visible=UNITS[visible], hidden=UNITS[hidden])
     relu = "relu" in (visible, hidden)
+    if visible == "spin":  # a start from its two clusters would leave nothing to learn
+        settings["initial_scale"] = 0.1
     rbm = quick(epochs=40, learning_rate=0.05 if relu else "auto", **settings)
     rbm.fit(data, validation=data, callback=lambda run: run.steps == 100 and run.stop())
     rbm.save(tmp_path / "model")

@@ -8,13 +8,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from rbm_nb import RBM
 
 
-def expected_failures(rbm):
-    if rbm.visible != "auto":
-        return {}
-    why = "Its data lies in [0, 1], which is read as binary, and grey rows have no likelihood."
-    return {"check_fit_score_takes_y": why}
-
-
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     [
@@ -22,7 +15,6 @@ def expected_failures(rbm):
         RBM(3, epochs=1, visible="gaussian"),
         RBM(3, epochs=1, visible="gaussian", missing="mask"),
     ],
-    expected_failed_checks=expected_failures,
 )
 def test_the_estimator_checks(estimator, check):
     check(estimator)

@@ -148,9 +148,9 @@ def test_tuning_that_cannot_be_done_is_refused(rows):
 
 def test_the_main_run_never_learns_from_the_rows_that_judge_it(brief):
     """Only the held-out rows have the last column on, so it must stay improbable."""
-    data = np.random.default_rng(0).random((100, 6)) < 0.5
+    data = np.random.default_rng(0).random((100, 30)) < 0.5  # no two rows alike
     seed = tuned(epochs=1).fit(data)._seed
-    data[:, -1] = np.isin(np.arange(100), _trials.splits(100, seed)[0])
+    data[:, -1] = np.isin(np.arange(100), _trials.splits(data, np.arange(30), seed)[0])
     shares = []
 
     def note(run):
