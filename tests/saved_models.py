@@ -20,7 +20,7 @@ def results(example, model):
         return {name: np.ravel(a)[:12].tolist() for name, a in example.outputs(model).items()}
 
     found = {"saved": now()}
-    if getattr(model, "_progress", None) or example.name == "RBM":
+    if not model._progress.finished or example.name == "RBM":
         example.resume(model)
         found["resumed"] = now()
     return found

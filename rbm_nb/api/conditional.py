@@ -5,58 +5,240 @@
 # %% auto #0
 __all__ = ['ConditionalRBM']
 
-# %% ../../nbs/api/conditional.ipynb #096e678a
-import os
+# %% ../../nbs/api/conditional.ipynb #9b4bd3aa
+import math
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from ..fitting.estimator import Callback, Checkpoint, Estimator, rbm_shapes
+from ..fitting.job import Job
+from ..fitting.recipes import first_model
+from rbm_nb.fitting.runs import (
+    Task,
+    both_curves,
+    new_task,
+    require_rows,
+    require_training_room,
+    stages_for,
+    watched,
+)
+from ..fitting.settings import AUTO, Settings, falling, is_auto, seed_of
+from ..tables.column_types import choose_layout
+from ..tables.frames import new_frame
+from ..tables.inputs import Data, Rows, by_blocks, check_finite, check_rows, is_frame
+from ..tables.layout import Layout
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from ._column_types import choose_layout
-from rbm_nb.api._conditional_recipe import (
-    assemble_conditional,
-    check_conditional,
-    check_size,
-    choose_model,
-    choose_order,
-    choose_training,
-    conditional_panels,
-)
-from ._estimator import Chooser, state_of
-from ._frames import new_frame
-from ._held_out import fewest_states
-from ._inputs import _seed, by_blocks, is_frame
-from ._layout import Layout
-from ._resuming import Resumable, Stages
-from ._room import require_rows, require_training_room
-from ._sequence_inputs import Sequences
-from ._settings_as_json import decode, encode
-from ._unit_recipes import unit_choices
 from ..base._counts import require_count
-from ..base.arrays import Array, Device, Random, device_of, get_device, namespace, to_numpy
+from ..base._feed import spaced_rows
+from rbm_nb.base.arrays import (
+    Array,
+    Device,
+    Random,
+    device_of,
+    get_device,
+    namespace,
+    stream,
+    to_numpy,
+)
 from ..base.run import DivergenceWarning, Run
 from ..beyond.annealing import Estimate
 from rbm_nb.beyond.sequences import (
-    _FROM_PAST,
+    FROM_PAST,
+    ConditionalGradient,
     ConditionalModel,
+    NoisyPast,
     conditional_log_likelihoods,
+    conditional_model_for,
     predict_frame,
     prediction_error,
     roll_forward,
     sample_frame,
     windows,
 )
-from ..guide.contrastive_divergence import _ARRAYS
-from ..guide.introduction import Choice
-from ..guide.learning_rate import Schedule
+from rbm_nb.guide.contrastive_divergence import (
+    ARRAYS,
+    Binary,
+    ContrastiveDivergence,
+    Learner,
+    fewest_states,
+)
+from ..guide.introduction import COUNT, SETTINGS, SIZE, Setting
+from ..guide.learning_rate import LinearDecay, Schedule
 from ..guide.rectified_units import why_no_likelihood
 
-# %% ../../nbs/api/conditional.ipynb #133f2e2c
-_PARAMETERS = *_ARRAYS, *_FROM_PAST
+# %% ../../nbs/api/conditional.ipynb #f74a51d1
+_NO_GAPS = "Fill the gaps, or cut the sequence at them and pass the pieces as a list."
+
+
+def _axes(X: Any) -> int:
+    """How deeply `X` is nested, judged by its first element, so that ragged lists count too."""
+    if isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and X.dtype == object):
+        return 1 + _axes(next(iter(X), 0))
+    return int(getattr(X, "ndim", 0))
+
+
+def _table(estimator: Any, X: Any, name: str, reset: bool) -> Any:
+    if _axes(X) != 2 or (isinstance(X, list | tuple) and len(set(map(np.shape, X))) > 1):
+        raise ValueError(
+            f"{name} must be a sequence of shape (frames, columns), and only a list or a 3-D array "
+            "can hold several. A single series needs its one column: series.reshape(-1, 1)."
+        )
+    table = check_rows(estimator, X, reset=reset, name=name)
+    if not is_frame(table):
+        check_finite(table, name, _NO_GAPS)
+    return table
+
+
+@dataclass(frozen=True)
+class _Sequences:
+    """Checked `tables`, their `names` for messages, and their `form`: "one", "list" or "array"."""
+
+    tables: list[Any]
+    names: list[str]
+    form: str
+
+    @classmethod
+    def check(cls, estimator: Any, X: Any, name: str = "X", reset: bool = False) -> "_Sequences":
+        """What the user passed as `name`. With `reset`, the first sequence's columns are noted."""
+        if _axes(X) != 3:
+            return cls([_table(estimator, X, name, reset)], [name], "one")
+        if not len(X):
+            raise ValueError(f"{name} holds no sequences.")
+        if len({tuple(each.columns) if is_frame(each) else None for each in X}) > 1:
+            raise ValueError(
+                f"The sequences of {name} must be all arrays, or all DataFrames with the same "
+                "columns in the same order."
+            )
+        names = [f"{name}[{k}]" for k in range(len(X))]
+        tables = [_table(estimator, each, names[k], reset and not k) for k, each in enumerate(X)]
+        return cls(tables, names, "array" if getattr(X, "ndim", 0) == 3 else "list")
+
+    @property
+    def lengths(self) -> list[int]:
+        """The number of frames in each sequence."""
+        return [table.shape[0] for table in self.tables]
+
+    def joined(self) -> Any:
+        """Every frame in one table, from which to read the types of column."""
+        if is_frame(self.tables[0]):
+            import pandas as pd
+
+            return pd.concat(self.tables, ignore_index=True)
+        if any(map(sparse.issparse, self.tables)):
+            return sparse.vstack([sparse.csr_array(table) for table in self.tables], "csr")
+        return np.concatenate([Device("cpu").put(table, table.dtype) for table in self.tables])
+
+    def units(self, layout: Layout) -> list[Array]:
+        """Each sequence as dense float32, (frames, units), on the device of the first."""
+        device, pairs = device_of(self.tables[0]), zip(self.tables, self.names, strict=True)
+        return [device.put(layout.encode(table, name, _NO_GAPS)) for table, name in pairs]
+
+    def split(self, rows: Array, order: int) -> list[Array]:
+        """One row for each window, cut up by sequence."""
+        ends = np.cumsum([max(length - order, 0) for length in self.lengths]).tolist()
+        return [rows[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+    def packed(self, results: list[Any]) -> Any:
+        """One result for each sequence, in the form in which the sequences came."""
+        if self.form == "array":
+            return namespace(results[0]).stack(results)
+        return results[0] if self.form == "one" else results
+
+# %% ../../nbs/api/conditional.ipynb #96fdad46
+_OWN = (
+    Setting("order", "How many past frames does the model see?", None, "2 to 12", *COUNT),
+    Setting("past_noise", "How far is the past to be trusted?", None, "0.1 to 0.5", *SIZE),
+    SETTINGS["gibbs_steps"],  # here it cannot be a schedule
+)
+
+
+_MOST_PAST_UNITS, _MOST_VALUES = 8192, 2**28
+
+
+def _check_size(lengths: list[int], order: int, n_units: int) -> None:
+    """Refuse sequences of these `lengths` if their windows would be too large."""
+    if order * n_units > _MOST_PAST_UNITS:
+        raise ValueError(
+            f"A past of {order:,} frames × {n_units:,} units is more than the limit of "
+            f"{_MOST_PAST_UNITS:,} units. Lower `order`, or use fewer columns."
+        )
+    if (size := sum(lengths) * (order + 1) * n_units) > _MOST_VALUES:
+        raise ValueError(
+            f"The windows would hold about {size:,} values, and the limit is {_MOST_VALUES:,}. "
+            "Pass fewer frames at once, or lower `order`."
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Settings(Settings):
+    order: int = AUTO
+    past_noise: float = AUTO
+    centering: bool = False
+
+    def check(self) -> None:
+        super().check()
+        for setting in _OWN:
+            if not is_auto(value := getattr(self, setting.name)):
+                setting.check(value)
+        self.check_plain_schedules("a ConditionalRBM")
+
+
+def _settle_model(s: _Settings, lengths: list[int], n_units: int) -> _Settings:
+    order = max(1, min(6, int(np.median(lengths)) // 2, 2000 // n_units))
+    s = s.settle("order", order, "6, or fewer for short sequences and wide frames")
+    s = s.settle(
+        "n_hidden", min(100, max(12, 4 * n_units)), "four to a visible unit, from 12 to 100"
+    )
+    s = s.settle("past_noise", 0.1, "a little; long generations may need 0.3")
+    scale = min(0.3, round(n_units**-0.5, 3))
+    s = s.settle("initial_scale", scale, "large, or the linear part leaves the hidden units idle")
+    why = "units that start off learn to cover one part of a motion"
+    return s.settle("initial_hidden_bias", -3.0, why, 8)
+
+
+def _rate(s: _Settings, model: ConditionalModel, rows: Array) -> tuple[LinearDecay, str]:
+    some = spaced_rows(rows, min(len(rows), 300), Device("cpu"))
+    widest = 1 + s.past_noise**2 + float(np.linalg.norm(some, 2)) ** 2 / len(some)
+    total_input = model.given(model.split(some)[0]).visible_bias
+    noise = model.visible.sample(total_input, Random(0)) - model.visible.mean(total_input)
+    variance = max(0.1, float((noise**2).mean(axis=0).max()))
+    rate = min(6 / (widest * variance), 1) * min(1, s.batch_size / 100) ** 0.5
+    why = "suits the windows' spread, units, batch and momentum; falls to 0"
+    return falling(rate * min(0.2, s.damping)), why
+
+
+def _settle_training(s: _Settings, model: ConditionalModel, rows: Array) -> _Settings:
+    s = s.settle("batch_size", 100, "enough to average out the noise in the past")
+    steps = math.ceil(len(rows) / s.batch_size)
+    epochs = math.ceil(min(max(50 * steps, 2500), 12_000) / steps)
+    s = s.settle_length(epochs, "50, but from 2,500 to 12,000 updates")
+    if len(model.visible_bias) <= 8:
+        s = s.settle("gibbs_steps", 5, "narrow frames make steps cheap, and they find false modes")
+    else:
+        s = s.settle("gibbs_steps", 1, "the cheapest")
+    s = s.settle("momentum", 0.9, "successive frames are alike, which makes a ravine")
+    s = s.settle("weight_decay", 1e-4, "the guide's first choice")
+    return s.work_out("learning_rate", partial(_rate, s, model, rows))
+
+
+def _main_task(model: Any, s: _Settings, rows: Rows, seed: int) -> Task:
+    gradient = ConditionalGradient(ContrastiveDivergence(s.gibbs_steps))
+    stages = [NoisyPast(s.past_noise), *stages_for(s)]
+    learner = Learner(model, gradient, 0.0, stages=stages, seed=stream(seed, "chains"))
+    parts = (watched(each, 1000, learner.device) for each in (rows.values, rows.held_out))
+    curves = both_curves("error", lambda rows, model: prediction_error(model, rows), *parts)
+    return new_task(learner, s, rows, seed, curves, 100, lambda m: -curves["validation_error"](m))
+
+# %% ../../nbs/api/conditional.ipynb #34735e1b
+_PARAMETERS = *ARRAYS, *FROM_PAST
+
+
 _MOST_EXACT_UNITS = 14  # fewer than an RBM's, since every frame has a Z of its own
 
 
@@ -64,159 +246,8 @@ def _rounded_out(low: Array, high: Array) -> Array:
     """Bounds in quarters, (2, units). Exact ones would give away the last frame of a trend."""
     return np.where(low == high, low, np.stack([np.floor(4 * low), np.ceil(4 * high)]) / 4)
 
-
-class _Reader(Resumable):
-    order_: int
-    weights_: Array
-    visible_: Layout
-    _extremes: Array  # bounds on each unit's training values: (2, units)
-
-    def predict(self, X: Any) -> Any:
-        """Each frame from number `order_` on, as predicted from the frames before it.
-
-        A sequence gives (frames − order_, columns), in its own units. A binary column gives a
-        probability, and a categorical one the likeliest category.
-        """
-        data, means = self._by_window(X, lambda m, rows: predict_frame(m, m.split(rows)[0]))
-        likes = (table.iloc[self.order_ :] if is_frame(table) else table for table in data.tables)
-        return data.packed(list(map(self.visible_._decode, map(self._pinned, means), likes)))
-
-    def transform(self, X: Any) -> Any:
-        """The hidden units' probabilities: (frames − order_, hidden) for each sequence."""
-        data, means = self._by_window(X, lambda m, rows: m.hidden.mean(m.hidden_input(rows)))
-        return data.packed(means)
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """Minus the root mean square error one frame ahead, with real columns standardised."""
-        model, device = self._model(), get_device(self.device)
-        rows = self._windows(Sequences.check(self, X), "X")
-        return -prediction_error(model, device.put(rows))
-
-    def score_samples(self, X: Any) -> Any:
-        """log p(frame | past), exactly: (frames − order_,) for each sequence, in nats.
-
-        Real columns count as densities in their own units. One layer must have at most 2^14 states.
-        """
-        data, log_p = self._log_p(X)
-        return data.packed(log_p)
-
-    def log_likelihood(self, X: Any) -> Estimate:
-        """The mean of `score_samples` over all the windows, as `.value`, in nats per frame."""
-        data, log_p = self._log_p(X)
-        self._require_window(data, "X")
-        value = float(np.concatenate(list(map(to_numpy, log_p))).mean())
-        return Estimate(value, value, value, "exact")
-
-    def _log_p(self, X: Any) -> tuple[Sequences, list[Array]]:
-        model = self._model()
-        if why_no_likelihood(model) or fewest_states(model) > 2**_MOST_EXACT_UNITS:
-            raise ValueError(
-                f"An exact likelihood needs n_hidden of at most {_MOST_EXACT_UNITS}, or as few "
-                "binary columns, and no rectified units. Use `score`, which needs neither."
-            )
-        data, log_p = self._by_window(X, conditional_log_likelihoods, float)
-        return data, [each - float(np.log(self.visible_.scale).sum()) for each in log_p]
-
-    def _by_window(
-        self, X: Any, function: Callable[[ConditionalModel, Array], Array], dtype: Any = np.float32
-    ) -> tuple[Sequences, list[Array]]:
-        model, data = self._model(dtype), Sequences.check(self, X)
-        rows = self._windows(data)
-        if not len(rows):  # a stand-in gives the empty results their width
-            rows = namespace(rows).zeros((1, rows.shape[1]), np.float32)
-        results = by_blocks(rows, get_device(self.device), partial(function, model), dtype)
-        return data, data.split(results, self.order_)
-
-    def _windows(self, data: Sequences, needed_in: str | None = None) -> Array:
-        if needed_in:
-            self._require_window(data, needed_in)
-        check_size(data.lengths, self.order_, len(self.visible_._owner))
-        return windows(data.units(self.visible_), self.order_)
-
-    def _require_window(self, data: Sequences, name: str) -> None:
-        if (longest := max(data.lengths)) <= self.order_:
-            raise ValueError(
-                f"With order={self.order_}, {name} needs a sequence of {self.order_ + 1} frames or "
-                f"more, and its longest has {longest}. Pass longer sequences, or lower `order`."
-            )
-
-    def _model(self, dtype: Any = np.float32) -> ConditionalModel:
-        check_is_fitted(self, "weights_")
-        arrays = {name: getattr(self, f"{name}_") for name in _PARAMETERS}
-        model, device = (
-            ConditionalModel(**arrays, visible=self.visible_.unit),
-            get_device(self.device),
-        )
-        return model.with_parameters({k: device.put(p, dtype) for k, p in model.parameters.items()})
-
-    def _pinned(self, units: Array) -> Array:
-        """`units`, with those that never changed in training set to their one value."""
-        low, high = device_of(units).put(self._extremes)
-        return namespace(units).where(low == high, low, units)
-
-# %% ../../nbs/api/conditional.ipynb #bdd158ca
-class _Continuer(_Reader):
-    def forecast(self, start: Any, n_frames: int = 1) -> Any:
-        """The `n_frames` that are predicted to follow `start`, each from the ones before it.
-
-        `start` is one or more sequences of at least `order_` frames, and each gives
-        (n_frames, columns), like `predict`. Frames that run away come with a `DivergenceWarning`.
-        """
-        return self._continue(start, n_frames, partial(predict_frame, self._model()), ())
-
-    def generate(
-        self,
-        start: Any,
-        n_frames: int,
-        *,
-        smooth: bool = False,
-        steps: int = 10,
-        random_state: Any = None,
-    ) -> Any:
-        """Like `forecast`, but each frame is drawn at random, by `steps` Gibbs steps.
-
-        With `smooth`, real columns leave out their own noise, and only the hidden units add any.
-        """
-        model, steps = self._model(), require_count("steps", steps)
-        random = Random(_seed(random_state), get_device(self.device))
-        draw = partial(sample_frame, model, random=random, steps=steps, smooth=smooth)
-        return self._continue(start, n_frames, draw, self.visible_.booleans)
-
-    def _continue(
-        self, start: Any, n_frames: int, next_frame: Callable[[Array], Array], booleans: Any
-    ) -> Any:
-        n_frames, data = require_count("n_frames", n_frames), Sequences.check(self, start, "start")
-        for name, length in zip(data.names, data.lengths, strict=True):
-            if length < self.order_:
-                raise ValueError(f"{name} must have at least {self.order_} frames, not {length}.")
-        layout, home = self.visible_, device_of(data.tables[0])
-        require_rows("n_frames", n_frames, [len(data.tables) * len(layout._owner)], home)
-        past = home.xp.stack([units[-self.order_ :].ravel() for units in data.units(layout)])
-        with np.errstate(over="ignore", invalid="ignore"):  # the check below reports these
-            made = home.put(roll_forward(next_frame, get_device(self.device).put(past), n_frames))
-        made = self._pinned(made)
-        self._warn_of_runaway(to_numpy(made), data.names)
-        if not is_frame(like := data.tables[0]):
-            return data.packed([layout._decode(units, like) for units in made])
-        frame = partial(new_frame, categories=layout.categories, columns=like.columns)
-        return data.packed([frame(layout._gather(units), booleans=booleans) for units in made])
-
-    def _warn_of_runaway(self, made: Array, names: list[str]) -> None:
-        low, high = self._extremes
-        width = np.maximum(high - low, 1)  # a grey column of little spread still draws 0 and 1
-        if (far := ~((made >= low - width) & (made <= high + width))).any():
-            case, frame, unit = np.argwhere(far)[0]
-            column = self.visible_._name(self.visible_._owner[unit])
-            warnings.warn(
-                f"The continuation of {names[case]} ran away at frame {frame}: column {column!r} "
-                "is far outside its training range. Start from frames like the training data, "
-                "remove any trend from it, or fit with more past_noise.",
-                DivergenceWarning,
-                stacklevel=4,
-            )
-
-# %% ../../nbs/api/conditional.ipynb #cd614773
-class ConditionalRBM(_Continuer):
+# %% ../../nbs/api/conditional.ipynb #90fb7fe9
+class ConditionalRBM(Estimator):
     """An RBM over each frame of a sequence, given the frames before it.
 
     A sequence is (frames, columns), with real, binary or categorical columns. Every method takes
@@ -247,7 +278,13 @@ class ConditionalRBM(_Continuer):
         history_: the training curves, as columns for `pandas.DataFrame`.
     """
 
-    _kind = "ConditionalRBM"
+    _kind, _Settings = "ConditionalRBM", _Settings
+    _saved = {name: f"{name}_" for name in _PARAMETERS} | {
+        "visible": "visible_",
+        "extremes": "_extremes",
+    }
+    weights_: Array
+    _extremes: Array  # bounds on each unit's training values: (2, units)
 
     def __init__(
         self,
@@ -274,83 +311,232 @@ class ConditionalRBM(_Continuer):
         self.weight_decay, self.early_stopping = weight_decay, early_stopping
         self.max_seconds, self.device, self.random_state = max_seconds, device, random_state
 
-    def fit(
+    def fit(  # type: ignore[override]
         self,
         X: Any,
         y: Any = None,
         *,
         validation: Any = None,
         monitor: bool = False,
-        callback: Callable[[Run], object] | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
+        callback: Callback = None,
+        checkpoint: Checkpoint = None,
     ) -> Self:
         """Train a new model on one or more sequences, X. `y` is ignored.
 
-        `validation` is held-out sequences. `monitor` shows live panels in a notebook, and a
-        progress bar elsewhere. `callback(run)` is called at each point of the history, and may
-        call `run.stop()`.
-        After a divergence, the last sound model is returned with a warning. An interrupt leaves
-        that model too, and is raised, except under a live monitor in a notebook.
-        `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
+        `validation` is held-out sequences. The other arguments are as in `RBM.fit`.
         """
-        return self._fit(monitor, callback, checkpoint, X, y, validation)
+        return self._fit(Data(X, y, validation), monitor, callback, checkpoint)
 
-    def _learn(self, stages: Stages, X: Any, y: Any, validation: Any) -> None:
-        run, stopping = self._begin(X, validation, stages.seed)
-        stages(run, conditional_panels, run.probe)
-        model = (stopping.best(run) if stopping else run.learner.model).to(Device("cpu"))
-        self._adopt(model.parameters, replace(self.visible_, unit=model.visible))
-        self.history_, self._state = run.history, state_of(run)
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """One pass over the sequences X, which counts as an epoch. The first settles each "auto"."""
+        return self._partial_fit(Data(X))
 
-    def _begin(self, X: Any, validation: Any, seed: int) -> tuple[Run, Any]:
-        """Check the data and the settings, and make a run with an untrained model."""
-        given, device = self.get_params(deep=False), get_device(self.device)
-        check_conditional(given, validation is not None)
-        data, settle = Sequences.check(self, X, reset=True), Chooser(given)
-        layout = self.visible_ = choose_layout(data.joined(), self.visible, True)
-        self.order_ = choose_order(settle, data.lengths, len(layout._owner))
-        rows, held_out = to_numpy(self._windows(data, "X")), None
-        if validation is not None:
-            held_out = self._windows(Sequences.check(self, validation, "validation"), "validation")
-        if short := sum(length <= self.order_ for length in data.lengths):
-            warnings.warn(
-                f"{short} of the {len(data.lengths)} sequences are too short to hold a window of "
-                f"{self.order_ + 1} frames, and were left out. Lower `order` to use them.",
-                stacklevel=3,
+    def predict(self, X: Any) -> Any:
+        """Each frame from number `order_` on, as predicted from the frames before it.
+
+        A sequence gives (frames − order_, columns), in its own units. A binary column gives a
+        probability, and a categorical one the likeliest category.
+        """
+        data, means = self._by_window(X, lambda m, rows: predict_frame(m, m.split(rows)[0]))
+        likes = (table.iloc[self.order_ :] if is_frame(table) else table for table in data.tables)
+        return data.packed(list(map(self.visible_.decode, map(self._pinned, means), likes)))
+
+    def transform(self, X: Any) -> Any:
+        """The hidden units' probabilities: (frames − order_, hidden) for each sequence."""
+        data, means = self._by_window(X, lambda m, rows: m.hidden.mean(m.hidden_input(rows)))
+        return data.packed(means)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Minus the root mean square error one frame ahead, with real columns standardised."""
+        model, device = self._model(), get_device(self.device)
+        return -prediction_error(model, device.put(self._rows(X)))
+
+    def score_samples(self, X: Any) -> Any:
+        """log p(frame | past), exactly: (frames − order_,) for each sequence, in nats.
+
+        Real columns count as densities in their own units. One layer must have at most 2^14 states.
+        """
+        data, log_p = self._log_p(X)
+        return data.packed(log_p)
+
+    def log_likelihood(self, X: Any) -> Estimate:
+        """The mean of `score_samples` over all the windows, as `.value`, in nats per frame."""
+        data, log_p = self._log_p(X)
+        self._require_window(data, "X")
+        value = float(np.concatenate(list(map(to_numpy, log_p))).mean())
+        return Estimate(value, value, value, "exact")
+
+    def forecast(self, start: Any, n_frames: int = 1) -> Any:
+        """The `n_frames` that are predicted to follow `start`, each from the ones before it.
+
+        `start` is one or more sequences of at least `order_` frames, and each gives
+        (n_frames, columns), like `predict`. Frames that run away come with a `DivergenceWarning`.
+        """
+        return self._continue(start, n_frames, partial(predict_frame, self._model()), ())
+
+    def generate(
+        self,
+        start: Any,
+        n_frames: int,
+        *,
+        smooth: bool = False,
+        steps: int = 10,
+        random_state: Any = None,
+    ) -> Any:
+        """Like `forecast`, but each frame is drawn at random, by `steps` Gibbs steps.
+
+        With `smooth`, real columns leave out their own noise, and only the hidden units add any.
+        """
+        model, steps = self._model(), require_count("steps", steps)
+        random = Random(seed_of(random_state), get_device(self.device))
+        draw = partial(sample_frame, model, random=random, steps=steps, smooth=smooth)
+        return self._continue(start, n_frames, draw, self.visible_.booleans)
+
+    @property
+    def model_(self) -> ConditionalModel:
+        """The chapter's `ConditionalModel`, in NumPy. Its rows are windows, from `to_rows`."""
+        check_is_fitted(self, "settings_")
+        arrays = {name: getattr(self, f"{name}_") for name in _PARAMETERS}
+        return ConditionalModel(**arrays, visible=self.visible_.unit)
+
+    def _model(self, dtype: Any = np.float32) -> ConditionalModel:
+        model, device = self.model_, get_device(self.device)
+        return model.with_parameters({k: device.put(p, dtype) for k, p in model.parameters.items()})
+
+    def _rows(self, X: Any, name: str = "X") -> Array:
+        check_is_fitted(self, "order_")
+        return self._windows(_Sequences.check(self, X, name), name)
+
+    def _log_p(self, X: Any) -> tuple[_Sequences, list[Array]]:
+        model = self._model()
+        if why_no_likelihood(model) or fewest_states(model) > 2**_MOST_EXACT_UNITS:
+            raise ValueError(
+                f"An exact likelihood needs n_hidden of at most {_MOST_EXACT_UNITS}, or as few "
+                "binary columns, and no rectified units. Use `score`, which needs neither."
             )
-        require_training_room(given, rows.shape)
-        frames = rows.reshape(-1, len(layout._owner))
-        self._extremes = _rounded_out(frames.min(axis=0), frames.max(axis=0))
+        data, log_p = self._by_window(X, conditional_log_likelihoods, float)
+        return data, [each - self.visible_.log_scale for each in log_p]
 
-        model = choose_model(settle, rows, layout.unit, seed)
-        choose_training(settle, model, rows, held_out is not None)
-        self.settings_ = {
-            "visible": unit_choices(self.visible, "binary", layout)["visible"],
-            **settle.chosen,
-            "device": Choice(device.name, device.reason),
-        }
-        return assemble_conditional(model.to(device), settle.values, rows, held_out, seed)
+    def _by_window(
+        self, X: Any, function: Callable[[ConditionalModel, Array], Array], dtype: Any = np.float32
+    ) -> tuple[_Sequences, list[Array]]:
+        model, data = self._model(dtype), _Sequences.check(self, X)
+        rows = self._windows(data)
+        if not len(rows):  # a stand-in gives the empty results their width
+            rows = namespace(rows).zeros((1, rows.shape[1]), np.float32)
+        results = by_blocks(rows, get_device(self.device), partial(function, model), dtype)
+        return data, data.split(results, self.order_)
 
-    def _adopt(self, arrays: Mapping[str, Array], layout: Layout) -> None:
+    def _windows(self, data: _Sequences, needed_in: str | None = None) -> Array:
+        if needed_in:
+            self._require_window(data, needed_in)
+        _check_size(data.lengths, self.order_, len(self.visible_.owner))
+        return windows(data.units(self.visible_), self.order_)
+
+    def _require_window(self, data: _Sequences, name: str) -> None:
+        if (longest := max(data.lengths)) <= self.order_:
+            raise ValueError(
+                f"With order={self.order_}, {name} needs a sequence of {self.order_ + 1} frames or "
+                f"more, and its longest has {longest}. Pass longer sequences, or lower `order`."
+            )
+
+    def _pinned(self, units: Array) -> Array:
+        """`units`, with those that never changed in training set to their one value."""
+        low, high = device_of(units).put(self._extremes)
+        return namespace(units).where(low == high, low, units)
+
+    def _continue(
+        self, start: Any, n_frames: int, next_frame: Callable[[Array], Array], booleans: Any
+    ) -> Any:
+        n_frames, data = require_count("n_frames", n_frames), _Sequences.check(self, start, "start")
+        for name, length in zip(data.names, data.lengths, strict=True):
+            if length < self.order_:
+                raise ValueError(f"{name} must have at least {self.order_} frames, not {length}.")
+        layout, home = self.visible_, device_of(data.tables[0])
+        require_rows("n_frames", n_frames, [len(data.tables) * len(layout.owner)], home)
+        past = home.xp.stack([units[-self.order_ :].ravel() for units in data.units(layout)])
+        with np.errstate(over="ignore", invalid="ignore"):  # the check below reports these
+            made = home.put(roll_forward(next_frame, get_device(self.device).put(past), n_frames))
+        made = self._pinned(made)
+        self._warn_of_runaway(to_numpy(made), data.names)
+        if not is_frame(like := data.tables[0]):
+            return data.packed([layout.decode(units, like) for units in made])
+        frame = partial(new_frame, categories=layout.categories, columns=like.columns)
+        return data.packed([frame(layout.gather(units), booleans=booleans) for units in made])
+
+    def _warn_of_runaway(self, made: Array, names: list[str]) -> None:
+        low, high = self._extremes
+        width = np.maximum(high - low, 1)  # a grey column of little spread still draws 0 and 1
+        if (far := ~((made >= low - width) & (made <= high + width))).any():
+            case, frame, unit = np.argwhere(far)[0]
+            column = self.visible_.name_of(self.visible_.owner[unit])
+            warnings.warn(
+                f"The continuation of {names[case]} ran away at frame {frame}: column {column!r} "
+                "is far outside its training range. Start from frames like the training data, "
+                "remove any trend from it, or fit with more past_noise.",
+                DivergenceWarning,
+                stacklevel=4,
+            )
+
+    def _task(self, job: Job, data: Data) -> Task:
+        given = _Sequences.check(self, data.X, reset=job.fresh)
+        if job.fresh:
+            self.visible_ = choose_layout(given.joined(), self.visible, True)
+        s = _settle_model(job.given, given.lengths, n_units := len(self.visible_.owner))
+        self.order_ = int(s.order)
+        rows = Rows(values := to_numpy(self._windows(given, "X")))
+        if data.validation is not None:
+            rows = replace(rows, held_out=self._rows(data.validation, "validation"))
+        if short := sum(length <= self.order_ for length in given.lengths):
+            warnings.warn(
+                f"{short} of the {len(given.lengths)} sequences are too short to hold a window of "
+                f"{self.order_ + 1} frames, and were left out. Lower `order` to use them.",
+                stacklevel=6,
+            )
+        require_training_room(job.given, values.shape)
+        frames = values.reshape(-1, n_units)
+        seen = np.vstack(
+            [frames.min(axis=0), frames.max(axis=0), *([] if job.fresh else self._extremes)]
+        )
+        self._extremes = _rounded_out(seen.min(axis=0), seen.max(axis=0))
+        model = self._start(s, values, job.seed) if job.fresh else self.model_
+        s = _settle_training(s, model, values).settle_stopping(rows.held_out is not None)
+        device = self._note({"visible": self._visible_choice(job), **s.choices})
+        return _main_task(model.to(device), s, rows, job.seed)
+
+    def _start(self, s: Any, windows: Array, seed: int) -> ConditionalModel:
+        some = spaced_rows(windows, min(len(windows), 20_000), Device("cpu"))
+        frames = some[:, -len(self.visible_.owner) :]
+        rbm = first_model(s, frames, (self.visible_.unit, Binary()), seed)
+        return conditional_model_for(rbm, some, s.past_noise, stream(seed, "past"))
+
+    def _adopt(self, model: ConditionalModel, task: Task) -> None:
+        on_host = model.to(Device("cpu"))
         for name in _PARAMETERS:
-            setattr(self, f"{name}_", arrays[name])
-        self.visible_, self.n_features_in_ = layout, len(layout.start)
+            setattr(self, f"{name}_", getattr(on_host, name))
+        self.visible_ = replace(self.visible_, unit=on_host.visible)
 
-    def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header, arrays = super()._contents()
-        arrays |= {name: getattr(self, f"{name}_") for name in _PARAMETERS}
-        return header | {"visible": encode(self.visible_)}, arrays | {"extremes": self._extremes}
+    def _complete(self) -> None:
+        super()._complete()
+        self.order_ = int(self.settings_["order"].value)
+        self._extremes = _rounded_out(*self._extremes)  # before format 5 they were exact
 
-    def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-        super()._restore(header, arrays)
-        self._adopt(arrays, decode(header["visible"]))
-        self.order_ = self.settings_["order"].value
-        self._extremes = _rounded_out(*arrays["extremes"])  # older files have them exactly
-        units, hidden = len(self.visible_._owner), len(arrays["hidden_bias"])
-        past = self.order_ * units
-        shapes = [(units, hidden), (units,), (hidden,), (past, units), (past, hidden), (2, units)]
-        if [arrays[name].shape for name in (*_PARAMETERS, "extremes")] != shapes:
-            raise ValueError("The parameters do not fit the columns and the order.")
+    def _shapes(self) -> dict[str, Any]:
+        units, hidden = len(self.visible_.owner), self.settings_["n_hidden"].value
+        past = {"past_to_visible_": units, "past_to_hidden_": hidden}
+        shapes = {name: (self.order_ * units, size) for name, size in past.items()}
+        return rbm_shapes(units, hidden) | shapes | {"_extremes": (2, units)}
+
+    def _panels(self, run: Run, with_rows: bool) -> list[Any]:
+        from rbm_nb.base.panels import Curves, Picture
+
+        def activities(run: Run) -> Array:
+            model = run.learner.model
+            return model.hidden.mean(model.hidden_input(run.probe))[:, :100].T
+
+        names = ["training_error", "validation_error"]
+        hidden = Picture("Hidden probabilities", activities, xlabel="window", ylabel="hidden unit")
+        return [Curves("Error one frame ahead", names, "root mean square"), *[hidden] * with_rows]
 
     def _size(self) -> str:
         return "{:,} visible × {:,} hidden, order {}".format(*self.weights_.shape, self.order_)

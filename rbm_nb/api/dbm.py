@@ -5,129 +5,249 @@
 # %% auto #0
 __all__ = ['DBM']
 
-# %% ../../nbs/api/dbm.ipynb #059604ba
-import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+# %% ../../nbs/api/dbm.ipynb #efbdba77
+import math
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from ..fitting.estimator import Estimator, Features
+from ..fitting.job import Job
+from ..fitting.likelihood import Normalizer, draw_samples
+from rbm_nb.fitting.recipes import (
+    choose,
+    first_model,
+    mostly_clusters,
+    usual_hidden_bias,
+    usual_scale,
+)
+from rbm_nb.fitting.runs import (
+    Task,
+    curves_of,
+    new_task,
+    rbm_pace,
+    rbm_panels,
+    rbm_task,
+    require_training_room,
+    shape_of,
+    stages_for,
+    watched,
+)
+from ..fitting.settings import AUTO, Settings, is_auto
+from ..tables.frames import contents, label_of
+from rbm_nb.tables.inputs import (
+    FILL_FIRST,
+    Data,
+    Rows,
+    as_rows,
+    by_blocks,
+    check_rows,
+    extent,
+    is_frame,
+    weighted_mean,
+)
+from ..tables.layout import Layout, check_states, over_states
 from sklearn.utils.validation import check_is_fitted
 
-from ._assembly import stream
-from rbm_nb.api._dbm_recipe import (
-    check_dbm,
-    choose_dbm,
-    dbm_panels,
-    joint_run,
-    pretrain,
-    reconstruct_deep,
+from ..base._counts import require_count
+from ..base._feed import spaced_rows
+from rbm_nb.base.arrays import (
+    Array,
+    Device,
+    Random,
+    device_of,
+    get_device,
+    namespace,
+    stream,
+    to_numpy,
 )
-from ._estimator import state_of
-from ._frames import contents, label_of
-from ._inputs import FILL_FIRST, by_blocks, check_rows, extent, is_frame, spaced_rows
-from ._layout import Layout
-from ._likelihood import Normalizer
-from ._ranges import check_states, over_states
-from ._resuming import Resumable, Stages
-from ._room import require_training_room
-from ._settings_as_json import decode, encode
-from ._training import _values
-from ._views import shape_of
-from .rbm import RBM
-from ..base.arrays import Array, Device, Random, device_of, get_device, namespace, to_numpy
 from ..base.run import Run
 from ..beyond.annealing import Estimate
 from rbm_nb.beyond.deep_boltzmann_machines import (
+    DeepLearner,
     DeepModel,
+    check_upper_rate,
+    join,
     layer_means,
     mean_field,
     mean_field_free_energy,
+    pretraining_model,
 )
-from ..guide.contrastive_divergence import Binary
+from ..guide.contrastive_divergence import Binary, Model
 from ..guide.gaussian_units import Gaussian
 from ..guide.initial_values import base_rate_bias
-from ..guide.introduction import Choice
-from ..guide.learning_rate import Piecewise, Schedule
+from ..guide.learning_rate import LinearDecay, Piecewise, Schedule
+from ..guide.monitoring_progress import reconstruct
+from ..guide.varieties_of_cd import PersistentCD
 
-# %% ../../nbs/api/dbm.ipynb #6a154540
+# %% ../../nbs/api/dbm.ipynb #1af473e6
+def _given_sizes(n_hidden: Any) -> tuple[int, ...]:
+    sizes = n_hidden.tolist() if isinstance(n_hidden, np.ndarray) else n_hidden
+    if not isinstance(sizes, tuple | list) or len(sizes) < 2:
+        raise ValueError(
+            "n_hidden must give the sizes of two or more hidden layers, such as (500, 100), not "
+            f"{n_hidden!r}. For one hidden layer, use RBM."
+        )
+    return tuple(require_count("Each size in n_hidden", size) for size in sizes)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Settings(Settings):
+    sweeps: int = AUTO
+    pretrain_epochs: int = AUTO
+    upper_rate: float = AUTO
+    pretrain_rate: Any = AUTO
+    early_stopping: bool = False
+    lists = ("n_hidden",)
+
+    def check(self) -> None:
+        super().check()
+        if not is_auto(self.n_hidden):
+            _given_sizes(self.n_hidden)
+        for name, least in {"sweeps": 1, "pretrain_epochs": 0}.items():
+            if not is_auto(getattr(self, name)):
+                require_count(name, getattr(self, name), least)
+        if not is_auto(self.upper_rate):
+            check_upper_rate(self.upper_rate)
+        self.check_plain_schedules("a DBM")
+
+
+def _choose(given: _Settings, rows: Rows, may_seat: bool) -> _Settings:
+    """With `may_seat`, clusters take the place of pretraining, if they are most of the data."""
+    sizes = AUTO if is_auto(given.n_hidden) else _given_sizes(given.n_hidden)
+    may_seat = may_seat and given.pretrain_epochs in (AUTO, 0) and mostly_clusters(rows.typical)
+    lowest = replace(given, n_hidden=sizes if is_auto(sizes) else sizes[0])
+    if fitted := given.earlier.get("n_hidden"):
+        lowest = replace(lowest, n_hidden=fitted.value[0])
+    s = choose(lowest, rows, (Binary(), Binary()), False, may_seat)
+    first = s.choices["n_hidden"]
+    s = replace(s, n_hidden=sizes).without(*_NOT_OFFERED)
+    s = s.settle(
+        "n_hidden", (first.value, -(-first.value // 2)), f"{first.reason}; then half as many"
+    )
+    s = s.settle("sweeps", 3 + len(s.n_hidden), "enough to settle; one more for each layer")
+    widest = max(math.sqrt(lower * upper) for lower, upper in pairwise(s.n_hidden))
+    s = s.settle(
+        "upper_rate", float(f"{min(0.2, 50 / widest):.1g}"), "lower for wider hidden layers"
+    )
+    if s.clusters:
+        return s.settle("pretrain_epochs", 0, "every layer starts from the clusters instead")
+    if is_auto(given.learning_rate):
+        halved = LinearDecay(s.learning_rate.value / 2)
+        s = s.settle("pretrain_rate", halved, "halved, for doubled inputs", 7)
+    return s.settle("pretrain_epochs", math.ceil(s.epochs / 2), "half as many as in joint training")
+
+
+_NOT_OFFERED = (
+    *("recipe", "missing", "l1_decay", "max_norm", "sparsity_target", "early_stopping"),
+    *("initial_scale", "initial_hidden_bias"),
+)
+
+# %% ../../nbs/api/dbm.ipynb #64419e1f
+def _draw_hidden(rbm: Model, random: Random, rows: Array) -> Array:
+    return rbm.hidden.sample(rbm.hidden_input(rows), random).astype(np.uint8)
+
+
+_ECHO = 6  # the weight by which a unit repeats the one below it, 95% of the time
+
+
+def _seated(s: _Settings, data: Any, seed: int, device: Device) -> DeepModel:
+    """A DBM whose first layer detects the data's clusters, and whose upper layers repeat that."""
+    rbm = first_model(replace(s, n_hidden=s.n_hidden[0]), data, (Binary(), Binary()), seed)
+    weights, biases, echoed = [rbm.weights], [rbm.visible_bias, rbm.hidden_bias], s.clusters
+    rng = np.random.default_rng(seed)
+    for lower, upper in pairwise(s.n_hidden):
+        echoed = min(echoed, lower, upper)
+        link = _ECHO * np.eye(lower, upper) * (np.arange(upper) < echoed)
+        weights.append(link + rng.normal(0, 0.01, link.shape))
+        biases[-1] = biases[-1] - link.sum(axis=1) / 2  # so that the lower unit is as it was
+        biases.append(-link.sum(axis=0) / 2)
+    return DeepModel.from_layers([device.put(each) for each in weights], biases)
+
+
+def _pretrain(
+    s: _Settings, rows: Rows, job: Job, device: Device, shape: tuple[int, int] | None
+) -> tuple[DeepModel, float | None]:
+    """A DBM from a stack of RBMs or from the clusters, and what is left of `max_seconds`."""
+    sizes, left, rbms = s.n_hidden, s.max_seconds, []
+    if s.clusters:
+        return _seated(s, rows.typical, stream(job.seed, "clusters"), device), left
+    each = replace(
+        s,
+        epochs=s.pretrain_epochs,
+        max_seconds=left and left / 3 / len(sizes),
+        learning_rate=s.learning_rate if is_auto(s.pretrain_rate) else s.pretrain_rate,
+        method=PersistentCD(s.method.steps, s.n_chains),  # jumps need an energy; these have none
+    )
+    rows = replace(rows, held_out=None)
+    for layer, size in enumerate(sizes):
+        seed, top = stream(job.seed, f"layer {layer}"), layer == len(sizes) - 1
+        rbm = pretraining_model(
+            rows.typical,
+            size,
+            bottom=not layer,
+            top=top,
+            scale=usual_scale(rows.values.shape[1]),
+            hidden_bias=usual_hidden_bias(Settings(n_hidden=size), True)[0],
+            seed=stream(seed, "weights"),
+            device=device,
+        )
+        rbms.append(rbm)
+        if each.epochs:
+            task = rbm_task(rbm, each, rows, seed)
+            panels = partial(rbm_panels, task.run, None if layer else shape)
+            job.pretrain(replace(task, sample=None) if layer else task, panels)
+            left = left and left - min(each.max_seconds or 0, task.run.seconds)
+        if not top:
+            draw = partial(_draw_hidden, rbm, Random(stream(seed, "states"), device))
+            rows = replace(rows, values=by_blocks(rows.values, device, draw))
+    return join(rbms), left
+
+# %% ../../nbs/api/dbm.ipynb #8cdd2d9f
+def _reconstruct(model: DeepModel, visible: Array, sweeps: int) -> Array:
+    """The visible means given the first hidden layer's: (cases, visible)."""
+    return reconstruct(model, mean_field(model, visible, sweeps))[:, : model.sizes[0]]
+
+
+def _joint_task(model: DeepModel, s: _Settings, rows: Rows, seed: int) -> Task:
+    """A run that trains all the layers of `model` in place."""
+    device, sweeps = device_of(model.weights), s.sweeps
+    cases, held_out = (watched(each, 300, device) for each in (rows.typical, rows.held_out))
+
+    def energy(rows: Array) -> float:
+        return float(mean_field_free_energy(model, rows, sweeps).mean())
+
+    curves: dict[str, Callable[[Any], float]] = {
+        "reconstruction_error": lambda _: (
+            ((cases - _reconstruct(model, cases, sweeps)) ** 2).sum(axis=1).mean()
+        ),
+        "top_layer_spread": lambda _: layer_means(model, cases, sweeps)[-1].std(axis=0).mean(),
+    }
+    if held_out is not None:
+        curves["free_energy_gap"] = lambda _: energy(held_out) - energy(cases)
+    learner = DeepLearner(
+        model,
+        copy(s.method),
+        0.0,
+        cases=cases,
+        sweeps=sweeps,
+        upper_rate=s.upper_rate,
+        stages=stages_for(s),
+        seed=stream(seed, "chains"),
+    )
+    return new_task(learner, s, rows, seed, curves, rbm_pace(s, rows)[1])
+
+# %% ../../nbs/api/dbm.ipynb #3d013bae
 _ONLY_BINARY = "A DBM has only binary units, so it needs values in [0, 1]"
+
+
 _SWEEPS = 30  # after training, when a tight answer matters more than time
 
 
-class _Reader(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Resumable):  # type: ignore[misc]
-    weights_: list[Array]
-    biases_: list[Array]
-    _layout: Layout
-    _normalizer: Normalizer
-
-    def transform(self, X: Any) -> Array:
-        """The top layer's mean-field probabilities: (cases, its units), float32."""
-        return self._infer(layer_means, X, lambda layers: layers[-1])
-
-    def hidden_means(self, X: Any) -> list[Array]:
-        """Each hidden layer's mean-field probabilities, (cases, its units), the lowest first."""
-        joined = self._infer(layer_means, X, lambda each: namespace(each[0]).hstack(each[1:]))
-        ends = np.cumsum([len(bias) for bias in self.biases_[1:-1]]).tolist()
-        return list(namespace(joined).split(joined, ends, axis=1))
-
-    def reconstruct(self, X: Any) -> Any:
-        """The visible means given the first hidden layer's, in the shape and form of X."""
-        means = self._infer(reconstruct_deep, X)
-        return self._layout._decode(means, X)
-
-    def free_energy_bound(self, X: Any) -> Array:
-        """An upper bound on F(v) for each row: (cases,), float64, in nats. It needs no log Z."""
-        return self._infer(mean_field_free_energy, X)
-
-    def _model(self) -> DeepModel:
-        check_is_fitted(self, "weights_")
-        device = get_device(self.device)
-        return DeepModel.from_layers([device.put(w) for w in self.weights_], self.biases_)
-
-    def _infer(
-        self, function: Callable[..., Any], X: Any, pick: Callable[[Any], Array] = lambda x: x
-    ) -> Array:
-        """`pick(function(model, rows, sweeps))` for the rows of X, a block at a time."""
-        model = self._model()
-        sweeps, device = max(_SWEEPS, self.settings_["sweeps"].value), device_of(model.weights)
-        return by_blocks(self._rows(X), device, lambda rows: pick(function(model, rows, sweeps)))
-
-    def _rows(self, X: Any, name: str = "X", reset: bool = False) -> Any:
-        """X as (cases, visible), checked. With `reset`, its columns are noted."""
-        table = check_rows(self, X, reset=reset, name=name)
-        for label, column in table.items() if is_frame(table) else ():
-            if contents(column) == "categories":
-                raise ValueError(
-                    f"{_ONLY_BINARY}, but column {label!r} of {name} holds categories. Turn it "
-                    "into columns of 0 and 1, as pandas.get_dummies does, or use RBM."
-                )
-        if reset:
-            names = tuple(map(label_of, table.columns)) if is_frame(table) else None
-            self._layout = replace(Layout._plain(Gaussian(), table.shape[1]), names=names)
-        return self._in_range(self._layout._encode(table, name, FILL_FIRST), name)
-
-    def _in_range(self, rows: Any, name: str) -> Any:
-        low, high = extent(rows)
-        if low < 0 or high > 1:
-            raise ValueError(
-                f"{_ONLY_BINARY}, but {name} runs from {low} to {high}. Rescale it (for pixels, "
-                "divide by 255), or use RBM, which has units for real values."
-            )
-        return rows
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.biases_[-1])
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.transformer_tags.preserves_dtype = True, ["float32"]
-        return tags
-
-# %% ../../nbs/api/dbm.ipynb #6cb415b1
 class _Bound(Estimate):
     """An `Estimate` that says, wherever it is shown, that it is of a bound."""
 
@@ -136,86 +256,8 @@ class _Bound(Estimate):
             return f"a lower bound of {self.value:.2f} nats (exact log Z)"
         return f"an estimated lower bound of {super().__repr__()}"
 
-# %% ../../nbs/api/dbm.ipynb #44a644fe
-class _Scorer(_Reader):
-    def sample(
-        self,
-        n: int,
-        *,
-        start: Any = None,
-        steps: int | str = "auto",
-        means: bool = False,
-        random_state: Any = None,
-    ) -> Array:
-        """`n` fresh cases, (n, columns). `means` gives probabilities in place of the last draw.
-
-        As in `RBM.sample`, they are exact if the odd layers, or the even ones with the visible,
-        have at most 20 units in all, and otherwise come by jumps or tempering. Given `start`, one
-        row or `n`, they are the ends of plain Gibbs chains from there.
-        """
-        rbm = self._as_rbm()
-        if np.ndim(start) == 1:
-            start = (
-                start.to_frame().T if hasattr(start, "iloc") else namespace(start).array([start])
-            )
-        if start is not None:
-            start = self._even(self._rows(start, "start"))
-        even = rbm.sample(n, start=start, steps=steps, means=means, random_state=random_state)
-        return even[:, : self.n_features_in_].copy()
-
-    def log_partition(
-        self, *, method: str = "auto", temperatures: int = 10_000, chains: int = 100
-    ) -> Estimate:
-        """log Z in nats. The arguments are those of `log_likelihood_bound`.
-
-        With no data, reverse annealing starts from Gibbs samples, which is a weaker check.
-        """
-        return self._as_rbm().log_partition(method=method, temperatures=temperatures, chains=chains)
-
-    def log_likelihood_bound(
-        self, X: Any, *, method: str = "auto", temperatures: int = 10_000, chains: int = 100
-    ) -> Estimate:
-        """Mean field's lower bound on the mean of log p(v) over the rows, in nats per case.
-
-        `method` is how log Z is found, as in `RBM.log_likelihood`: "auto" is "exact" where `sample`
-        is, and otherwise "ais". The interval is about log Z. It leaves out the bound's own slack.
-        """
-        top, model = self._unnormalized(X), self._model()
-        rows = self._rows(X)
-        some = self._even(spaced_rows(rows, min(rows.shape[0], 1000), Device("cpu")))
-        start = Random(stream(self._normalizer.seed, "start")).bernoulli(some)
-        z = self._normalizer.estimate(model, start, method, temperatures, chains)
-        return _Bound(top - z.value, top - z.high, top - z.low, z.method)
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """The value of `log_likelihood_bound`, for model selection. `y` is ignored.
-
-        A grey value is the chance of a 1. One estimate of log Z serves until the parameters change.
-        """
-        return self._unnormalized(X, grey=True) - self._normalizer.value(self._model())
-
-    def _unnormalized(self, X: Any, grey: bool = False) -> float:
-        """The mean bound + log Z."""
-
-        def energy(model: DeepModel, rows: Array, sweeps: int) -> Array:
-            rows = rows if grey else check_states(Binary(), rows)
-            return over_states(Binary(), rows, lambda v: mean_field_free_energy(model, v, sweeps))
-
-        return -float(self._infer(energy, X).mean())
-
-    def _even(self, rows: Any) -> Array:
-        """Checked `rows`, followed by the means of the upper even layers."""
-        model = self._model()
-        return by_blocks(rows, device_of(model.weights), partial(mean_field, model))
-
-    def _as_rbm(self) -> RBM:
-        """The same distribution, as an RBM between the even layers and the odd."""
-        rbm = RBM.from_parameters(**self._model().parameters, device=self.device)
-        rbm._normalizer = self._normalizer
-        return rbm
-
-# %% ../../nbs/api/dbm.ipynb #aff252ee
-class DBM(_Scorer):
+# %% ../../nbs/api/dbm.ipynb #a3a5fec2
+class DBM(Features, Estimator):
     """A deep Boltzmann machine with binary units, for rows of values in [0, 1].
 
     `fit` pretrains one RBM for each hidden layer, and then trains all the layers jointly.
@@ -242,7 +284,13 @@ class DBM(_Scorer):
         history_: the curves of joint training, as columns for `pandas.DataFrame`.
     """
 
-    _kind = "DBM"
+    _kind, _Settings = "DBM", _Settings
+    _saved = {
+        "weights": "weights_",
+        "biases": "biases_",
+        "visible": "visible_",
+        "base_bias": "_base_bias",
+    }
 
     def __init__(
         self,
@@ -271,71 +319,214 @@ class DBM(_Scorer):
         self.upper_rate = upper_rate
         self.max_seconds, self.device, self.random_state = max_seconds, device, random_state
 
-    def fit(
+    def transform(self, X: Any) -> Array:
+        """The top layer's mean-field probabilities: (cases, its units), float32."""
+        return self._infer(layer_means, X, lambda layers: layers[-1])
+
+    def hidden_means(self, X: Any) -> list[Array]:
+        """Each hidden layer's mean-field probabilities, (cases, its units), the lowest first."""
+        joined = self._infer(layer_means, X, lambda each: namespace(each[0]).hstack(each[1:]))
+        ends = np.cumsum([len(bias) for bias in self.biases_[1:-1]]).tolist()
+        return list(namespace(joined).split(joined, ends, axis=1))
+
+    def reconstruct(self, X: Any) -> Any:
+        """The visible means given the first hidden layer's, in the shape and form of X."""
+        means = self._infer(_reconstruct, X)
+        return self.visible_.decode(means, X)
+
+    def free_energy_bound(self, X: Any) -> Array:
+        """An upper bound on F(v) for each row: (cases,), float64, in nats. It needs no log Z."""
+        return self._infer(mean_field_free_energy, X)
+
+    def sample(
+        self,
+        n: int,
+        *,
+        start: Any = None,
+        steps: int | str = "auto",
+        means: bool = False,
+        random_state: Any = None,
+    ) -> Array:
+        """`n` fresh cases, (n, columns). `means` gives probabilities in place of the last draw.
+
+        As in `RBM.sample`, they are exact if the odd layers, or the even ones with the visible,
+        have at most 20 units in all, and otherwise come by jumps or tempering. Given `start`, one
+        row or `n`, they are the ends of plain Gibbs chains from there.
+        """
+        model = self._model()
+        if start is not None:
+            start = self._even(self._rows(as_rows(start, self.visible_.names), "start"))
+        even = draw_samples(model, self._normalizer, n, start, steps, means, random_state)
+        return even[:, : self.n_features_in_].copy()
+
+    def log_partition(
+        self, *, method: str = "auto", temperatures: int = 10_000, chains: int = 100
+    ) -> Estimate:
+        """log Z in nats. The arguments are those of `log_likelihood_bound`.
+
+        With no data, reverse annealing starts from Gibbs samples, which is a weaker check.
+        """
+        model = self._model()
+        return self._normalizer.estimate(model, None, method, temperatures, chains)
+
+    def log_likelihood_bound(
         self,
         X: Any,
-        y: Any = None,
         *,
-        validation: Any = None,
-        monitor: bool = False,
-        callback: Callable[[Run], object] | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-    ) -> Self:
-        """Train a new model on X, (cases, columns). `y` is ignored.
+        sample_weight: Any = None,
+        method: str = "auto",
+        temperatures: int = 10_000,
+        chains: int = 100,
+    ) -> Estimate:
+        """Mean field's lower bound on the mean of log p(v) over the rows, in nats per case.
 
-        `validation` is held-out rows, which add a curve of overfitting to the history.
-        `monitor` shows live panels in a notebook, and a progress bar elsewhere, for each stage.
-        `callback(run)` is called at each point of the history; `run.stop()` ends that stage.
-        `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
-        After a divergence, the last sound model is returned with a warning. An interrupt leaves
-        that model too, and is raised, except under a live monitor in a notebook.
+        `method` is how log Z is found, as in `RBM.log_likelihood`: "auto" is "exact" where `sample`
+        is, and otherwise "ais". The interval is about log Z. It leaves out the bound's own slack.
         """
-        return self._fit(monitor, callback, checkpoint, X, y, validation)
+        top, model = self._unnormalized(X, sample_weight), self._model()
+        rows = self._rows(X)
+        some = self._even(spaced_rows(rows, min(rows.shape[0], 1000), Device("cpu")))
+        start = Random(stream(self._normalizer.seed, "start")).bernoulli(some)
+        z = self._normalizer.estimate(model, start, method, temperatures, chains)
+        return _Bound(top - z.value, top - z.high, top - z.low, z.method)
 
-    def _learn(self, stages: Stages, X: Any, y: Any, validation: Any) -> None:
-        given, device = self.get_params(deep=False), get_device(self.device)
-        check_dbm(given)
-        X = self._rows(X, reset=True)
-        require_training_room(given, X.shape, features=True)
-        held_out = None if validation is None else self._rows(validation, "validation")
-        shape = shape_of(self._layout, self.image_shape)
-        chosen = choose_dbm(given, X, stages.may_seat)
-        self.settings_ = chosen | {"device": Choice(device.name, device.reason)}
-        values = _values(self.settings_)
-        model, seconds = pretrain(values, X, device, stages, shape)
-        run = joint_run(model, values | {"max_seconds": seconds}, X, held_out, stages.seed)
-        stages(run, partial(dbm_panels, run, shape), run.probe)
-        self._adopt(model, X, run, stages.seed)
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The value of `log_likelihood_bound`, for model selection. `y` is ignored.
 
-    def _adopt(self, model: DeepModel, X: Any, run: Run, seed: int) -> None:
+        A grey value is the chance of a 1. One estimate of log Z serves until the parameters change.
+        """
+        return self._unnormalized(X, sample_weight, grey=True) - self._normalizer.value(
+            self._model()
+        )
+
+    @property
+    def model_(self) -> DeepModel:
+        """A copy of the parameters as the chapter's `DeepModel`, in NumPy. See `to_rows`."""
+        check_is_fitted(self, "settings_")
+        return DeepModel.from_layers(self.weights_, self.biases_)
+
+    def _model(self) -> DeepModel:
+        check_is_fitted(self, "settings_")
+        device = get_device(self.device)
+        return DeepModel.from_layers([device.put(w) for w in self.weights_], self.biases_)
+
+    def _infer(
+        self, function: Callable[..., Any], X: Any, pick: Callable[[Any], Array] = lambda x: x
+    ) -> Array:
+        """`pick(function(model, rows, sweeps))` for the rows of X, a block at a time."""
+        model = self._model()
+        sweeps, device = max(_SWEEPS, self.settings_["sweeps"].value), device_of(model.weights)
+        return by_blocks(self._rows(X), device, lambda rows: pick(function(model, rows, sweeps)))
+
+    def _unnormalized(self, X: Any, sample_weight: Any, grey: bool = False) -> float:
+        """The mean bound + log Z."""
+
+        def energy(model: DeepModel, rows: Array, sweeps: int) -> Array:
+            rows = rows if grey else check_states(Binary(), rows)
+            return over_states(Binary(), rows, lambda v: mean_field_free_energy(model, v, sweeps))
+
+        return -weighted_mean(self._infer(energy, X), sample_weight)
+
+    def _even(self, rows: Any) -> Array:
+        """Checked `rows`, followed by the means of the upper even layers."""
+        model = self._model()
+        return by_blocks(rows, device_of(model.weights), partial(mean_field, model))
+
+    def _rows(self, X: Any, name: str = "X", reset: bool = False) -> Any:
+        """X as (cases, visible), checked. With `reset`, its columns are noted."""
+        if not reset:
+            check_is_fitted(self, "visible_")
+        table = check_rows(self, X, reset=reset, name=name)
+        for label, column in table.items() if is_frame(table) else ():
+            if contents(column) == "categories":
+                raise ValueError(
+                    f"{_ONLY_BINARY}, but column {label!r} of {name} holds categories. Turn it "
+                    "into columns of 0 and 1, as pandas.get_dummies does, or use RBM."
+                )
+        if reset:
+            names = tuple(map(label_of, table.columns)) if is_frame(table) else None
+            self.visible_ = replace(Layout.plain(Binary(), table.shape[1]), names=names)
+        rows = replace(self.visible_, unit=Gaussian()).encode(table, name, FILL_FIRST)
+        low, high = extent(rows)
+        if low < 0 or high > 1:
+            raise ValueError(
+                f"{'Negative values in data. ' * (low < 0)}{_ONLY_BINARY}, but {name} runs from "
+                f"{low} to {high}. Rescale it (for pixels, divide by 255), or use RBM, which has "
+                "units for real values."
+            )
+        return rows
+
+    def _task(self, job: Job, data: Data) -> Task:
+        values = self._rows(data.X, reset=job.fresh)
+        require_training_room(job.given, values.shape, features=True)
+        held_out = None if data.validation is None else self._rows(data.validation, "validation")
+        rows, shape = (
+            Rows(values, data.sample_weight, held_out),
+            shape_of(self.visible_, self.image_shape),
+        )
+        s = _choose(job.given, rows, job.fresh and job.may_seat)
+        device, seconds = self._note(s.choices), s.max_seconds
+        model, seconds = (
+            _pretrain(s, rows, job, device, shape) if job.fresh else (self._model(), seconds)
+        )
+        return _joint_task(model, replace(s, max_seconds=seconds), rows, job.seed)
+
+    def _adopt(self, model: DeepModel, task: Task) -> None:
         pairs = (model.between(k, k + 1) for k in range(len(model.sizes) - 1))
         self.weights_ = [to_numpy(weights).copy() for weights in pairs]
-        self.biases_ = [
-            to_numpy(b).copy() for b in model.layers(model.visible_bias, model.hidden_bias)
+        biases = model.layers(model.visible_bias, model.hidden_bias)
+        self.biases_ = [to_numpy(bias).copy() for bias in biases]
+        upper = mean_field(model, task.run.probe)[:, model.sizes[0] :]
+        self._base_bias = np.concatenate([base_rate_bias(task.rows.typical), base_rate_bias(upper)])
+
+    def _complete(self) -> None:
+        super()._complete()
+        self._normalizer = Normalizer(self._progress.seed, self._base_bias)
+
+    def _shapes(self) -> dict[str, Any]:
+        sizes = [len(self.visible_.owner), *self.settings_["n_hidden"].value]
+        shapes = {"weights_": list(pairwise(sizes)), "biases_": [(size,) for size in sizes]}
+        return shapes | {"_base_bias": (sum(sizes[::2]),)}
+
+    def _panels(self, run: Run, with_rows: bool) -> list[Any]:
+        from rbm_nb.base.panels import Curves
+        from rbm_nb.guide.displays import RowsPanel, some_cases
+
+        n_visible, shape = len(self.visible_.owner), shape_of(self.visible_, self.image_shape)
+
+        def fields(run: Run) -> Array:
+            return run.learner.model.between(0, 1)[:, :40].T
+
+        def chains(run: Run) -> Array:
+            inputs = run.learner.model.visible_input(run.learner.memory["chains"][:24])
+            return Binary().mean(inputs[:, :n_visible])
+
+        def top(run: Run) -> Array:
+            sweeps = self.settings_["sweeps"].value
+            return layer_means(run.learner.model, some_cases(run, 60), sweeps)[-1][:, :170]
+
+        panels: list[Any] = [
+            Curves("Reconstruction error", ["reconstruction_error"], "squared error per case"),
+            Curves("Use of the top layer", ["top_layer_spread"], "spread of its means"),
         ]
-        self.history_, self._state = run.history, state_of(run)
-        upper = mean_field(model, run.probe)[:, X.shape[1] :]
-        base_rates = np.concatenate([base_rate_bias(X), base_rate_bias(upper)])
-        self._normalizer = Normalizer(seed, base_rates)
-
-    def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header, arrays = super()._contents()
-        header |= {"columns": encode(self._layout.names), "seed": self._normalizer.seed}
-        arrays |= {f"weights/{k}": weights for k, weights in enumerate(self.weights_)}
-        arrays |= {f"biases/{k}": bias for k, bias in enumerate(self.biases_)}
-        return header, arrays | {"base_bias": self._normalizer.base_bias}
-
-    def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-        super()._restore(header, arrays)
-        depth = len(self.settings_["n_hidden"].value)
-        self.weights_ = [arrays[f"weights/{k}"] for k in range(depth)]
-        self.biases_ = [arrays[f"biases/{k}"] for k in range(depth + 1)]
-        model = DeepModel.from_layers(self.weights_, self.biases_)
-        if arrays["base_bias"].shape != model.visible_bias.shape:
-            raise ValueError("The base rates do not fit the layers.")
-        self._normalizer = Normalizer(header["seed"], arrays["base_bias"])
-        self.n_features_in_, names = model.sizes[0], decode(header["columns"])
-        self._layout = replace(Layout._plain(Gaussian(), model.sizes[0]), names=names)
+        if "free_energy_gap" in curves_of(run):
+            panels.append(Curves("Overfitting", ["free_energy_gap"], "nats per case"))
+        labels = "visible unit", "hidden unit"
+        panels.append(RowsPanel("Receptive fields", fields, shape, labels, None))
+        if "chains" in run.learner.memory:  # an older file has none
+            panels.append(RowsPanel("Persistent chains", chains, shape, ("visible unit", "chain")))
+        if with_rows:
+            panels.append(RowsPanel("Top layer's means", top, None, ("unit", "case")))
+        return panels
 
     def _size(self) -> str:
         return "layers of " + " × ".join(f"{len(bias):,}" for bias in self.biases_) + " units"
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.biases_[-1])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags

@@ -5,57 +5,45 @@
 # %% auto #0
 __all__ = ['DBNClassifier', 'DBNAutoencoder']
 
-# %% ../../nbs/api/fine_tuned.ipynb #daa1528d
+# %% ../../nbs/api/fine_tuned.ipynb #f87a3e57
 import math
-import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
-
-from ._assembly import new_run, stream
-from ._column_types import choose_layout
-from ._estimator import Chooser, state_of
-from rbm_nb.api._inputs import (
-    FILL_FIRST,
+from ..fitting.estimator import Estimator, Features
+from ..fitting.job import Job
+from rbm_nb.fitting.runs import (
+    Task,
+    both_curves,
+    new_task,
+    require_training_room,
+    shape_of,
+    stages_for,
+    watched,
+)
+from ..fitting.settings import Settings, falling, is_auto
+from rbm_nb.tables.inputs import (
+    Data,
+    Rows,
     by_blocks,
     check_finite,
     check_rows,
     is_frame,
-    some_rows,
+    joined,
+    weighted_mean,
+    with_average,
 )
-from ._layout import Layout
-from rbm_nb.api._recipes import (
-    SCHEDULED,
-    check_held_out,
-    check_plain_schedules,
-    check_settings,
-    is_auto,
-)
-from ._resuming import Resumable, Stages
-from ._room import require_training_room
-from ._settings_as_json import decode, encode
-from rbm_nb.api._stack import (
-    BY_LAYER,
-    Stack,
-    layer_settings,
-    layer_sizes,
-)
-from ._unit_recipes import unit_choices
-from ._views import shape_of
-from rbm_nb.api.classifier import (
-    _joined,
-    _pack_labels,
-    _Predictor,
-    _unpack_labels,
-)
-from .rbm import RBM
-from ..base.arrays import Array, Device, get_device, logsumexp, to_numpy
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from .classifier import Classifier
+from .dbn import BY_LAYER, Stack, by_layer, layer_settings, layer_sizes
+from ..base._feed import some_rows
+from ..base.arrays import Array, Device, get_device, logsumexp, stream, to_numpy
 from ..base.run import Run
 from rbm_nb.beyond.deep_belief_nets import (
     FineTuner,
@@ -66,90 +54,65 @@ from rbm_nb.beyond.deep_belief_nets import (
     pass_up,
     scaled_start,
     unroll,
+    wake,
 )
+from ..beyond.self_tuning import widest_variance
 from ..guide.contrastive_divergence import Binary, Model
-from ..guide.gaussian_units import Gaussian, GaussianUnits, _sigmas
-from ..guide.introduction import Choice
-from ..guide.learning_rate import LinearDecay, Schedule, SteeredRate
-from ..guide.momentum import Momentum
-from ..guide.overfitting import EarlyStopping
+from ..guide.gaussian_units import Gaussian, GaussianUnits, sigmas_of
+from ..guide.introduction import Choice, Source
+from ..guide.learning_rate import Schedule, SteeredRate
 from ..guide.softmax_units import Softmax
 from ..guide.unit_types import Blocks, blocks_of
-from ..guide.weight_decay import L2Decay
 
-# %% ../../nbs/api/fine_tuned.ipynb #6cac324a
-_TUNING = "batch_size", "epochs", *SCHEDULED, "early_stopping", "max_seconds"
+# %% ../../nbs/api/fine_tuned.ipynb #83fcd36f
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Settings(Settings):
+    pretraining: Any = True
+    centering: bool = False  # a `FineTuner` does its own
+    lists = ("n_hidden",)
+
+    def check(self) -> None:
+        super().check()
+        self.check_plain_schedules("fine-tuning", SteeredRate)
+        asked = self.pretraining
+        if not isinstance(asked, bool | np.bool_ | dict):
+            raise ValueError(
+                f'pretraining must be True, False or a dict such as {{"epochs": 10}}, not {asked!r}.'
+            )
+        if isinstance(asked, dict) and (unknown := [k for k in asked if k not in BY_LAYER]):
+            raise ValueError(f"pretraining names {unknown}, but can set only {list(BY_LAYER)}.")
+        if not is_auto(self.n_hidden) and any(map(is_auto, layer_sizes(self.n_hidden, 1))):
+            raise ValueError(f'n_hidden must be "auto" or list numbers, not {self.n_hidden!r}.')
+
+    @property
+    def pretrains(self) -> bool:
+        return isinstance(self.pretraining, dict) or bool(self.pretraining)
 
 
-def _check(given: Mapping[str, Any], validated: bool) -> None:
-    check_settings({name: given[name] for name in ("visible", *_TUNING)})
-    check_plain_schedules(given, "fine-tuning", SteeredRate)
-    check_held_out(given, validated)
-    asked = given["pretraining"]
-    if not isinstance(asked, bool | np.bool_ | dict):
-        raise ValueError(
-            f'pretraining must be True, False or a dict such as {{"epochs": 10}}, not {asked!r}.'
-        )
-    if isinstance(asked, dict) and (unknown := [name for name in asked if name not in BY_LAYER]):
-        raise ValueError(f"pretraining names {unknown}, but can set only {list(BY_LAYER)}.")
-
-
-def _widest(rows: Array) -> float:
-    """The rows' variance along the direction in which it is greatest."""
-    rows = to_numpy(rows)
-    return float(np.linalg.norm(rows - rows.mean(axis=0), 2)) ** 2 / len(rows)
-
-
-def _wake(stack: Sequence[Model], rows: Array, seed: int) -> list[int]:
-    """Add scaled random weights to each layer that hardly responds to `rows`. Gives their numbers.
-
-    On independent columns an RBM has nothing to learn, and its weights stay too small to carry
-    either the input up or the error down.
-    """
-    woken = []
-    for number, model in enumerate(stack, 1):
-        if float(model.hidden_input(rows).var(axis=0).mean()) < 0.25:
-            size, own_seed = len(model.hidden_bias), stream(seed, f"waking {number}")
-            extra = scaled_start(rows, size, model.visible, model.hidden, own_seed)
-            model.weights[...] += extra.weights
-            model.hidden_bias[...] += extra.hidden_bias
-            usual = pass_up([model], rows).mean(axis=0)
-            model.visible_bias[...] -= (extra.weights * usual).sum(axis=1)  # for the way back down
-            woken.append(number)
-        rows = pass_up([model], rows)
-    return woken
-
-# %% ../../nbs/api/fine_tuned.ipynb #4402b385
-def _choose(given: Mapping[str, Any], n_rows: int, rate: float) -> Chooser:
-    """The fine-tuning's settings. `rate` is what suits batches of 100 with no momentum."""
-    settle, size = Chooser(given), min(100, max(10, n_rows // 10))
-    size = settle("batch_size", size, "a tenth of the rows, kept between 10 and 100")
-    steps = math.ceil(n_rows / size)
+def _choose(s: _Settings, n_rows: int, rate: float) -> _Settings:
+    """Settle the fine-tuning. `rate` is what suits batches of 100 with no momentum."""
+    steps = math.ceil(n_rows / (s := s.settle_batch(n_rows)).batch_size)
     epochs = min(500, math.ceil(min(max(30 * steps, 2000), 18_000) / steps))
-    if settle("max_seconds", None, "off"):
-        settle("epochs", 20 * epochs, "as many as max_seconds allows, up to 20 times the usual")
-    else:
-        settle("epochs", epochs, "30, but from 2,000 to 18,000 updates, and within 500 epochs")
-    momentum = settle("momentum", 0.9, "smooths the large steps")
-    settle("weight_decay", 0, "off")
-    rate *= min(1, size / 100) * (1 - (0.9 if callable(momentum) else momentum))
+    s = s.settle_length(epochs, "30, but from 2,000 to 18,000 updates, and within 500 epochs")
+    s = s.settle("momentum", 0.9, "smooths the large steps")
+    none = Choice(0, "off", 10, Source.OFF)
+    s = s.put("weight_decay", none) if is_auto(s.weight_decay) else s.obey("weight_decay")
+    rate *= min(1, s.batch_size / 100) * s.damping
     why = "suits the layers' spread, the batch and the momentum; falls to 0"
-    settle("learning_rate", LinearDecay(float(f"{rate:.2g}")), why)
-    return settle
+    return s.settle("learning_rate", falling(rate), why)
 
-# %% ../../nbs/api/fine_tuned.ipynb #6e68e68e
-_WATCHED_ROWS = 2000
-
-
-class _FineTuned(Resumable):
+# %% ../../nbs/api/fine_tuned.ipynb #dc3f225a
+class _FineTuned(Estimator):
     """Subclasses say how a stack becomes a net, and how that net is judged."""
 
+    _Settings = _Settings
+    _saved: ClassVar[Mapping[str, str]] = {
+        **{"weights": "weights_", "biases": "biases_", "visible": "visible_"},
+        "pretraining_history": "pretraining_history_",
+    }
     _top: ClassVar[Any]  # the highest hidden layer's type of unit
     _aim: ClassVar[str]
     _curve: ClassVar[tuple[str, str]]  # the name of what `_measure` gives, and its unit
-    weights_: Any
-    biases_: list[Array]
-    visible_: Layout
 
     def __init__(
         self,
@@ -173,6 +136,16 @@ class _FineTuned(Resumable):
         self.early_stopping, self.max_seconds = early_stopping, max_seconds
         self.device, self.random_state = device, random_state
 
+    @property
+    def model_(self) -> Network:
+        """A copy of the fitted layers as the chapter's `Network`, in NumPy. See `to_rows`."""
+        check_is_fitted(self, "settings_")
+        return self._network(device=Device("cpu"))
+
+    def _read(self, job: Job, data: Data) -> tuple[Rows, Rows]:
+        """The rows to pretrain on, and those to fine-tune on, which end with any targets."""
+        raise NotImplementedError
+
     def _usual_sizes(self, n_rows: int, n_inputs: int) -> tuple[list[int], str]:
         raise NotImplementedError
 
@@ -192,97 +165,76 @@ class _FineTuned(Resumable):
         """The whole net's sizes and units, given the inputs' and the hidden layers' `sizes`."""
         raise NotImplementedError
 
-    @property
-    def _pretrains(self) -> bool:
-        return isinstance(self.pretraining, dict) or bool(self.pretraining)
+    def _task(self, job: Job, data: Data) -> Task:
+        s, device = job.given.settle_stopping(data.validation is not None), get_device(self.device)
+        inputs, rows = self._read(job, data)
+        require_training_room(s, inputs.values.shape, features=job.fresh and s.pretrains)
+        some = some_rows(inputs.typical, 500, device)
+        if job.fresh:
+            net, before = self._pretrain(job, inputs, some)
+        else:
+            net, before = self._network(), self.settings_
+        if s.pretrains and s.max_seconds:
+            s = replace(s, max_seconds=s.max_seconds / 2)
+        s = _choose(s, rows.values.shape[0], self._rate(net, some))
+        self._note({**before, **s.choices})
+        train, held_out = (watched(each, 2000, device) for each in (rows.typical, rows.held_out))
+        curves = both_curves(self._curve[0], self._measure, train, held_out)
+        record_every = max(50, math.ceil(rows.values.shape[0] / s.batch_size) // 2)
+        learner, merit = FineTuner(net, 0.0, stages=stages_for(s)), partial(self._merit, held_out)
+        return new_task(learner, s, rows, job.seed, curves, record_every, merit)
 
-    def _read(self, X: Any, validated: bool) -> Any:
-        """Check the settings, and give X as (cases, input units)."""
-        _check(self.get_params(deep=False), validated)
-        table = check_rows(self, X, reset=True)
-        self.visible_ = choose_layout(table, self.visible, True)
-        return self.visible_._encode(table, "X", FILL_FIRST)
-
-    def _train(self, inputs: Any, data: Any, held_out: Any, stages: Stages) -> None:
-        """Pretrain on `inputs`, then fine-tune on `data`, whose rows end with any targets."""
-        given, device = self.get_params(deep=False), get_device(self.device)
-        usual, why = self._usual_sizes(*inputs.shape)
-        sizes = usual if is_auto(self.n_hidden) else layer_sizes(self.n_hidden, 1)
-        if any(map(is_auto, sizes)):
-            raise ValueError(f'n_hidden must be "auto" or list numbers, not {self.n_hidden!r}.')
-        require_training_room(given, inputs.shape, features=self._pretrains)
-        stack = Stack(self.visible_, device, stages, self._aim)
-        some = some_rows(inputs, 500, device)
-        how = "the default" if self.pretraining is True else "given"
-        if self._pretrains:
-            given["max_seconds"] = seconds = self.max_seconds and self.max_seconds / 2
-            asked = self.pretraining if isinstance(self.pretraining, dict) else {}
-            layers = layer_settings(sizes, asked, seconds)
-            require_training_room(given | asked, inputs.shape, features=True)
-            stack.train(layers, [inputs], self._top)
-            if woken := _wake(stack.models, some, stages.seed):
+    def _pretrain(self, job: Job, inputs: Rows, some: Array) -> tuple[Network, dict[str, Choice]]:
+        """The net to fine-tune, and the choices that made it. `some` is a few of the `inputs`."""
+        s, stack = job.given, Stack(self.visible_, get_device(self.device), job, self._aim)
+        sizes, why = self._usual_sizes(*inputs.values.shape)
+        s = s if is_auto(s.n_hidden) else replace(s, n_hidden=tuple(layer_sizes(s.n_hidden, 1)))
+        sizes = (s := s.settle("n_hidden", tuple(sizes), why)).n_hidden
+        how, listed = "the default" if s.pretraining is True else "given", {}
+        if s.pretrains:
+            asked = s.pretraining if isinstance(s.pretraining, dict) else {}
+            layers = layer_settings(sizes, asked, s.max_seconds and s.max_seconds / 2)
+            require_training_room(replace(s, **asked), inputs.values.shape, features=True)
+            stack.pretrain(layers, inputs, self._top)
+            listed = {f"pretraining_{k}": c for k, c in by_layer(stack.choices, *BY_LAYER).items()}
+            stack.models = [
+                model.to(stack.device) for model in stack.models
+            ]  # the runs keep theirs
+            if woken := wake(stack.models, some, job.seed):
                 how += f"; layers {woken} learned too little, so random weights were added"
         else:
             units = [self.visible_.unit, *[Binary()] * (len(sizes) - 1), self._top]
             for number, (size, pair) in enumerate(zip(sizes, pairwise(units), strict=True)):
-                rows, seed = pass_up(stack.models, some), stream(stages.seed, f"layer {number}")
+                rows, seed = pass_up(stack.models, some), stream(job.seed, f"layer {number}")
                 stack.models.append(scaled_start(rows, size, *pair, seed=seed))
+        choices = {"visible": self._visible_choice(job), **s.choices}
+        choices["pretraining"] = Choice(s.pretrains, how)
         self.visible_ = replace(self.visible_, unit=stack.models[0].to(Device("cpu")).visible)
-        net = self._unrolled(stack.models)
-        settle = _choose(given, data.shape[0], self._rate(net, some))
-        validated = held_out is not None
-        settle("early_stopping", validated, f"there is {'' if validated else 'no '}validation data")
-        run, stopping = self._assemble(net, settle.values, data, held_out, stages.seed)
-        stages(run, self._panels, run.probe)
+        self.pretraining_history_, self._prelude = stack.history, f"{stack}Fine-tuning: "
+        return self._unrolled(stack.models), choices | listed
 
-        best: Any = stopping.best(run) if stopping else net
-        self.weights_ = [to_numpy(weights).copy() for weights, _, _ in best.layers]
-        self.biases_ = [to_numpy(bias).copy() for _, bias, _ in best.layers]
-        before = stack.settings(*BY_LAYER) if self._pretrains else {}
-        self.settings_ = {
-            "visible": unit_choices(self.visible, "binary", self.visible_)["visible"],
-            "n_hidden": Choice(tuple(sizes), why if is_auto(self.n_hidden) else "given", 12),
-            "pretraining": Choice(self._pretrains, how),
-            **{f"pretraining_{name}": choice for name, choice in before.items()},
-            **settle.chosen,
-            "device": Choice(device.name, device.reason),
-        }
-        self.history_, self.pretraining_history_ = run.history, stack.history
-        self._state = " ".join([*stack.states, f"Fine-tuning: {state_of(run)}"])
+    def _adopt(self, model: Network, task: Task) -> None:
+        self.weights_ = [to_numpy(weights).copy() for weights, _, _ in model.layers]
+        self.biases_ = [to_numpy(bias).copy() for _, bias, _ in model.layers]
 
-    def _assemble(
-        self, net: Network, values: Mapping[str, Any], data: Any, held_out: Any, seed: int
-    ) -> tuple[Run, EarlyStopping | None]:
-        watched = {
-            name: some_rows(rows, _WATCHED_ROWS, get_device(self.device))
-            for name, rows in {"training": data, "validation": held_out}.items()
-            if rows is not None
-        }
-        readers: dict[str, Any] = {
-            f"{name}_{self._curve[0]}": lambda _, rows=rows: self._measure(rows, net)
-            for name, rows in watched.items()
-        }
-        record_every = max(50, math.ceil(data.shape[0] / values["batch_size"]) // 2)
-        stopping = []
-        if values["early_stopping"]:
-            merit: Any = partial(self._merit, watched["validation"])
-            stopping.append(EarlyStopping(merit, 2 * record_every, 20))
-        optional = {"weight_decay": L2Decay(), "momentum": Momentum()}
-        stages = [stage for name, stage in optional.items() if values[name]]
-        run = new_run(
-            FineTuner(net, 0.0, stages=[*stages, *stopping]),
-            data,
-            values,
-            seed,
-            readers=readers,
-            record_every=record_every,
-            callbacks=stopping,
-        )
-        return run, stopping[0] if stopping else None
+    def _network(
+        self, part: slice = slice(None), dtype: Any = np.float32, device: Device | None = None
+    ) -> Network:
+        """That `part` of the fitted layers, by default on the estimator's device."""
+        put = partial((device or get_device(self.device)).put, dtype=dtype)
+        layers = list(zip(self.weights_, self.biases_, self._fitted_shape()[1], strict=True))[part]
+        return unroll([Model(put(w), None, put(b), hidden=unit) for w, b, unit in layers])
 
-    def _panels(self) -> list[Any]:
+    def _fitted_shape(self) -> tuple[list[int], list[Any]]:
+        return self._shape([len(self.visible_.owner), *self.settings_["n_hidden"].value])
+
+    def _shapes(self) -> dict[str, Any]:
+        shapes = list(pairwise(self._fitted_shape()[0]))
+        return {"weights_": shapes, "biases_": [shape[1:] for shape in shapes]}
+
+    def _panels(self, run: Run, with_rows: bool) -> list[Any]:
         from rbm_nb.base.panels import Curves
-        from rbm_nb.guide.displays import _Rows
+        from rbm_nb.guide.displays import RowsPanel
 
         def fields(run: Run) -> Array:
             return run.learner.model.layers[0][0][:, :40].T
@@ -291,49 +243,14 @@ class _FineTuned(Resumable):
         labels = "input unit", "hidden unit"
         return [
             Curves("Fine-tuning", [f"training_{name}", f"validation_{name}"], unit),
-            _Rows("Receptive fields", fields, shape_of(self.visible_), labels, None),
+            RowsPanel("Receptive fields", fields, shape_of(self.visible_), labels, None),
         ]
-
-    def _network(self, part: slice = slice(None), dtype: Any = np.float32) -> Network:
-        """That `part` of the fitted layers, on the device."""
-        put = partial(get_device(self.device).put, dtype=dtype)
-        layers = list(zip(self.weights_, self.biases_, self._fitted_shape()[1], strict=True))[part]
-        return unroll([Model(put(w), None, put(b), hidden=unit) for w, b, unit in layers])
-
-    def _fitted_shape(self) -> tuple[list[int], list[Any]]:
-        return self._shape([len(self.visible_._owner), *self.settings_["n_hidden"].value])
-
-    def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header, arrays = super()._contents()
-        header |= {
-            "visible": encode(self.visible_),
-            "pretraining_history": self.pretraining_history_,
-        }
-        for name, each in {"weights": self.weights_, "biases": self.biases_}.items():
-            arrays |= {f"{name}/{number}": array for number, array in enumerate(each)}
-        return header, arrays
-
-    def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-        super()._restore(header, arrays)
-        self.visible_ = decode(header["visible"])
-        self.pretraining_history_ = header["pretraining_history"]
-        self.n_features_in_, shapes = (
-            len(self.visible_.start),
-            list(pairwise(self._fitted_shape()[0])),
-        )
-        self.weights_, self.biases_ = (
-            [arrays[f"{name}/{number}"] for number in range(len(shapes))]
-            for name in ("weights", "biases")
-        )
-        found = [(w.shape, b.shape) for w, b in zip(self.weights_, self.biases_, strict=True)]
-        if found != [(shape, shape[1:]) for shape in shapes]:
-            raise ValueError("The layers do not fit the columns, the labels or each other.")
 
     def _size(self) -> str:
         return " × ".join(f"{size:,}" for size in self._fitted_shape()[0])
 
-# %% ../../nbs/api/fine_tuned.ipynb #e7b414cf
-class DBNClassifier(_FineTuned, _Predictor):
+# %% ../../nbs/api/fine_tuned.ipynb #0a7b8200
+class DBNClassifier(_FineTuned, Classifier):
     """A feed-forward classifier that starts as a stack of RBMs, for any rows that `RBM` takes.
 
     "auto" chooses a setting to suit the data; a value that you give is always obeyed.
@@ -358,47 +275,26 @@ class DBNClassifier(_FineTuned, _Predictor):
     """
 
     _kind, _top, _aim = "DBNClassifier", Binary(), "features"
+    _saved = {**_FineTuned._saved, "labels": "classes_"}
     _curve = ("accuracy", "fraction correct")
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        *,
-        validation: tuple[Any, Any] | None = None,
-        unlabeled: Any = None,
-        monitor: bool = False,
-        callback: Callable[[Run], object] | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-    ) -> Self:
-        """Train a new net on X, (cases, columns), and its labels y, (cases,).
-
-        `validation` is a held-out (X, y). `unlabeled` is more rows like X, to pretrain on as well.
-        `monitor`, `callback` and `checkpoint` are as in `RBM`, with a run for each
-        `run.memory["layer"]` and then one, which has no such entry, for the fine-tuning.
-        """
-        return self._fit(monitor, callback, checkpoint, X, y, validation, unlabeled=unlabeled)
-
-    def _learn(
-        self, stages: Stages, X: Any, y: Any, validation: Any, unlabeled: Any = None
-    ) -> None:
-        if y is None:
-            raise ValueError("DBNClassifier requires y to be passed, but the target y is None.")
-        if unlabeled is not None and not self._pretrains:
-            raise ValueError("Only pretraining uses unlabeled rows. Set pretraining=True.")
-        inputs = self._read(X, validation is not None)
-        data = self._with_labels(inputs, self._note_classes(y, inputs.shape[0]), "y")
-        if unlabeled is not None:
-            inputs = _joined([inputs, self._rows(unlabeled, "unlabeled")], axis=0)
-        held_out = None if validation is None else self._held_out(validation)
-        self._train(inputs, data, held_out, stages)
 
     def predict_log_proba(self, X: Any) -> Array:
         """log p(class | row): (cases, classes), float64, in the order of `classes_`."""
-        check_is_fitted(self, "weights_")
+        check_is_fitted(self, "settings_")
         net, device = self._network(dtype=float), get_device(self.device)
         scores = by_blocks(self._rows(X), device, lambda rows: net.forward(rows)[1], float)
         return scores - logsumexp(scores)[:, None]
+
+    def _read(self, job: Job, data: Data) -> tuple[Rows, Rows]:
+        if data.unlabeled is not None and not job.given.pretrains:
+            raise ValueError("Only pretraining uses unlabeled rows. Set pretraining=True.")
+        inputs = self._training_rows(job, data)
+        rows = self._labeled(job, data, inputs)
+        if data.unlabeled is not None:
+            inputs = joined([inputs, self._rows(data.unlabeled, "unlabeled")], axis=0)
+        return Rows(
+            inputs, with_average(rows.weights, inputs.shape[0] - rows.values.shape[0])
+        ), rows
 
     def _usual_sizes(self, n_rows: int, n_inputs: int) -> tuple[list[int], str]:
         return [min(500, max(50, n_rows // 10))] * 2, "two layers of one for ten rows, 50 to 500"
@@ -412,7 +308,9 @@ class DBNClassifier(_FineTuned, _Predictor):
     def _rate(self, net: Network, rows: Array) -> float:
         # A narrow net's rate would still teach a wide one, but wreck its features on the way.
         by_width = 30 * min(1, 100 / max(net.sizes[1:-1]))
-        return by_width * min(1, 8 / max(1, *map(_widest, net.forward(rows)[0])))
+        return by_width * min(
+            1, 8 / max(1, *(widest_variance(each, len(rows)) for each in net.forward(rows)[0]))
+        )
 
     def _measure(self, rows: Array, net: Network) -> float:
         guess = net.forward(rows[:, : net.sizes[0]])[1].argmax(axis=1)
@@ -422,15 +320,7 @@ class DBNClassifier(_FineTuned, _Predictor):
         total_input = net.forward(rows[:, : net.sizes[0]])[1]
         return float(log_conditional(Softmax(), rows[:, net.sizes[0] :], total_input).mean())
 
-    def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header, arrays = super()._contents()
-        return header, arrays | _pack_labels(self.classes_, header)
-
-    def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-        self.classes_ = _unpack_labels(header, arrays)
-        super()._restore(header, arrays)
-
-# %% ../../nbs/api/fine_tuned.ipynb #35bcaf12
+# %% ../../nbs/api/fine_tuned.ipynb #a7d97414
 def _plain(layer: Any, n_units: int) -> Any:
     """`layer`, with σ = 1 in each of its Gaussian units."""
     parts = [
@@ -447,8 +337,8 @@ def _output(net: Network, rows: Array) -> Array:
 def _squared_errors(net: Network, rows: Array) -> Array:
     return ((_output(net, rows) - rows) ** 2).sum(axis=1, dtype=np.float64)
 
-# %% ../../nbs/api/fine_tuned.ipynb #de306017
-class DBNAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FineTuned):  # type: ignore[misc]
+# %% ../../nbs/api/fine_tuned.ipynb #4843190f
+class DBNAutoencoder(Features, _FineTuned):
     """A net that squeezes rows into a few real numbers and back. It starts as a stack of RBMs.
 
     The arguments are those of `DBNClassifier`. The last of `n_hidden` is the size of the code,
@@ -464,30 +354,9 @@ class DBNAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FineTun
     _kind, _top, _aim = "DBNAutoencoder", Gaussian(), "code"
     _curve = ("error", "squared error per case")
 
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        validation: Any = None,
-        monitor: bool = False,
-        callback: Callable[[Run], object] | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-    ) -> Self:
-        """Train a new net on X, (cases, columns). `y` is ignored; `validation` is held-out rows.
-
-        `monitor`, `callback` and `checkpoint` are as in `DBNClassifier`.
-        """
-        return self._fit(monitor, callback, checkpoint, X, y, validation)
-
-    def _learn(self, stages: Stages, X: Any, y: Any, validation: Any) -> None:
-        rows = self._read(X, validation is not None)
-        held_out = None if validation is None else self._rows(validation, "validation")
-        self._train(rows, rows, held_out, stages)
-
     def transform(self, X: Any) -> Array:
         """Each row's code: (cases, code units), float32."""
-        check_is_fitted(self, "weights_")
+        check_is_fitted(self, "settings_")
         return self._through(self._rows(X), slice(len(self.weights_) // 2))
 
     def inverse_transform(self, X: Any) -> Any:
@@ -496,8 +365,8 @@ class DBNAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FineTun
         A column of categories gets the likeliest one. A model of a DataFrame returns one, unless
         it is wholly binary.
         """
-        check_is_fitted(self, "weights_")
-        codes = check_rows(RBM(), X, reset=True)
+        check_is_fitted(self, "settings_")
+        codes = check_rows(BaseEstimator(), X, reset=True)
         codes = codes.to_numpy(float) if is_frame(codes) else codes
         if codes.shape[1] != self._n_features_out:
             raise ValueError(
@@ -505,27 +374,32 @@ class DBNAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FineTun
                 f"has {codes.shape[1]} columns."
             )
         check_finite(codes, "X", "A code has no gaps.")
-        return self.visible_._decode(self._through(codes, slice(len(self.weights_) // 2, None)))
+        return self.visible_.decode(self._through(codes, slice(len(self.weights_) // 2, None)))
 
     def reconstruct(self, X: Any) -> Any:
         """X after the way to its code and back, in its own shape, scale and form."""
-        check_is_fitted(self, "weights_")
-        return self.visible_._decode(self._through(self._rows(X), slice(None)), X)
+        check_is_fitted(self, "settings_")
+        return self.visible_.decode(self._through(self._rows(X), slice(None)), X)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the squared error of reconstruction per case. `y` is ignored.
 
         It is summed over the input units: real columns are standardised, and categories one-hot.
         """
-        check_is_fitted(self, "weights_")
+        check_is_fitted(self, "settings_")
         errors = partial(_squared_errors, self._network())
-        return -float(by_blocks(self._rows(X), get_device(self.device), errors).mean())
+        return -weighted_mean(
+            by_blocks(self._rows(X), get_device(self.device), errors), sample_weight
+        )
 
     def _through(self, rows: Any, part: slice) -> Array:
         return by_blocks(rows, get_device(self.device), partial(_output, self._network(part)))
 
-    def _rows(self, X: Any, name: str = "X") -> Any:
-        return self.visible_._encode(check_rows(self, X, name=name), name, FILL_FIRST)
+    def _read(self, job: Job, data: Data) -> tuple[Rows, Rows]:
+        inputs = Rows(self._training_rows(job, data), data.sample_weight)
+        if data.validation is None:
+            return inputs, inputs
+        return inputs, replace(inputs, held_out=self._rows(data.validation, "validation"))
 
     def _usual_sizes(self, n_rows: int, n_inputs: int) -> tuple[list[int], str]:
         wide, code = min(500, max(60, n_rows // 10)), min(30, math.ceil(n_inputs / 4))
@@ -544,7 +418,7 @@ class DBNAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FineTun
     def _unrolled(self, stack: Sequence[Model]) -> Network:
         net = as_autoencoder(stack)
         weights, bias, unit = net.layers[-1]
-        sigma = _sigmas(unit, len(bias))
+        sigma = sigmas_of(unit, len(bias))
         variance = get_device(self.device).put(np.where(sigma > 0, sigma**2, 1))
         weights *= variance
         bias *= variance
@@ -562,8 +436,3 @@ class DBNAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FineTun
     @property
     def _n_features_out(self) -> int:
         return int(self.settings_["n_hidden"].value[-1])
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.transformer_tags.preserves_dtype = True, ["float32"]
-        return tags

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .rbm import RBM
 
-# %% ../../nbs/api/imputer.ipynb #07be3b7b
+# %% ../../nbs/api/imputer.ipynb #59e77143
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Fills the gaps in a table with an RBM, inside a scikit-learn pipeline.
 
@@ -28,14 +28,14 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
     def __init__(self, rbm: RBM | None = None) -> None:
         self.rbm = rbm
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on X, (cases, columns), which may have gaps. `y` is ignored."""
         if not isinstance(self.rbm, RBM | None):
             raise ValueError(f"rbm must be an RBM or None, not {self.rbm!r}.")
         rbm = RBM(random_state=0) if self.rbm is None else clone(self.rbm)
         missing = "impute" if rbm.missing == "error" else rbm.missing
         try:
-            rbm.set_params(missing=missing).fit(X)
+            rbm.set_params(missing=missing).fit(X, sample_weight=sample_weight)
         finally:
             if hasattr(rbm, "weights_"):  # after an interrupt too
                 self.rbm_ = rbm

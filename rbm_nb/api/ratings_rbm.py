@@ -5,22 +5,25 @@
 # %% auto #0
 __all__ = ['RatingsRBM']
 
-# %% ../../nbs/api/ratings_rbm.ipynb #5373e2aa
+# %% ../../nbs/api/ratings_rbm.ipynb #ccf2e508
+import math
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score, root_mean_squared_error
-from sklearn.utils.validation import check_is_fitted
-
-from ._estimator import in_turn, state_of
-from rbm_nb.api._rating_tables import (
+from ..fitting.estimator import RBM_SAVED, Callback, Checkpoint, Estimator, in_turn, rbm_shapes
+from ..fitting.job import Job
+from ..fitting.runs import Task, both_curves, new_task, require_training_room
+from ..fitting.saving import Contents
+from ..fitting.settings import AUTO, Settings, falling
+from ..tables.inputs import Data, Rows
+from rbm_nb.tables.ratings import (
     Identifiers,
     column_numbers,
     one_of_each_pair,
@@ -29,35 +32,116 @@ from rbm_nb.api._rating_tables import (
     scale_of,
     split_columns,
 )
-from rbm_nb.api._ratings_recipe import (
-    assemble_ratings,
-    check_ratings_settings,
-    choose_ratings,
-    choose_side,
-    ratings_panels,
-    require_flag,
-    usual_strength,
-)
-from ._resuming import Resumable, Stages
-from ._room import require_training_room
+from scipy import sparse
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score, root_mean_squared_error
+from sklearn.utils.validation import check_is_fitted
+
 from ..base._counts import require_count
-from ..base.arrays import Array, Device, get_device, namespace, to_numpy
+from ..base.arrays import Array, Device, stream, to_numpy
 from ..base.run import Run
 from rbm_nb.beyond.ratings import (
+    FEW_RATINGS,
+    PooledDecay,
+    RateByCount,
+    RatingsLearner,
     RatingTable,
     choice_chances,
     choice_weights,
     fit_column,
     hidden_means,
     level_probabilities,
+    ratings_model,
 )
-from ..guide.contrastive_divergence import _ARRAYS, Model
-from ..guide.introduction import Choice
-from ..guide.learning_rate import Schedule
+from ..guide.contrastive_divergence import Model, Stage
+from ..guide.learning_rate import Piecewise, Schedule
+from ..guide.momentum import Momentum
 from ..guide.softmax_units import Softmax
 from ..guide.unit_types import Spin
 
-# %% ../../nbs/api/ratings_rbm.ipynb #9c70688b
+# %% ../../nbs/api/ratings_rbm.ipynb #b4322063
+def _require_flag(name: str, value: Any) -> bool:
+    """`value`, if it is True or False. Text such as "no" would otherwise count as True."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+_BATCHES = 25  # in an epoch
+
+
+def _usual_strength(n_ratings: float) -> float:
+    """The weight cost times the number of cases."""
+    return min(50, math.sqrt(n_ratings) / 4)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Settings(Settings):
+    by: str = AUTO
+    duplicates: str = "error"
+    store_users: bool = False
+
+    def check(self) -> None:
+        super().check()
+        if self.by not in ("auto", "user", "item"):
+            raise ValueError(f'by must be "user", "item" or "auto", not {self.by!r}.')
+        if self.duplicates not in ("error", "last"):
+            raise ValueError(f'duplicates must be "error" or "last", not {self.duplicates!r}.')
+        _require_flag("store_users", self.store_users)
+        if isinstance(self.gibbs_steps, Piecewise):
+            raise ValueError("gibbs_steps must be a whole number here, not a schedule.")
+        self.check_plain_schedules("a RatingsRBM")
+
+    def settle_side(self, n_users: int, n_items: int) -> Self:
+        if n_users > 10 * n_items:
+            return self.settle("by", "user", "there are over ten users for each item")
+        return self.settle("by", "item", "usually better, with up to ten users for each item")
+
+
+def _choose(s: _Settings, table: RatingTable) -> _Settings:
+    (n_cases, n_columns, _), n_ratings = table.shape, len(table.levels)
+    size = min(100, max(10, n_ratings // n_columns))
+    s = s.settle("n_hidden", size, "as many as a column has ratings, from 10 to 100")
+    size = max(min(10, n_cases), math.ceil(n_cases / _BATCHES))
+    s = s.settle("batch_size", size, f"1/{_BATCHES} of the cases, but at least 10")
+    epochs = max(40, math.ceil(1000 / math.ceil(n_cases / s.batch_size)))
+    s = s.settle_length(epochs, "40, or enough for 1,000 updates", stretch=5)
+    s = s.settle("gibbs_steps", 1, "the cheapest; more steps gain little")
+    s = s.settle("momentum", 0.0, "the batches are large enough without it")
+    decay = float(f"{_usual_strength(n_ratings) / n_cases:.2g}")
+    s = s.settle("weight_decay", decay, "50 / cases, and less for a small table")
+    rate = 0.05 * min(1, _BATCHES * s.batch_size / n_cases) * min(1, 100 / s.n_hidden)
+    if s.weight_decay and not callable(s.weight_decay):  # or a rare column's decay would overshoot
+        rate = min(rate, 0.5 * FEW_RATINGS / (s.weight_decay * n_cases))
+    return s.settle(
+        "learning_rate", falling(rate * s.damping), "suits the other settings; falls to 0"
+    )
+
+# %% ../../nbs/api/ratings_rbm.ipynb #76bc2fa7
+def _rmse(table: RatingTable, levels: Array, scored: list[Array], model: Model) -> float:
+    cases, columns, truth = scored
+    chances = level_probabilities(model, hidden_means(model, table), cases, columns)
+    return math.sqrt(float((((chances * levels).sum(axis=1) - truth) ** 2).mean()))
+
+
+def _main_task(
+    model: Model, s: _Settings, table: RatingTable, levels: Array, scored: list[Any], seed: int
+) -> Task:
+    """`scored` holds cases, columns and true ratings: for training, and for validation or None."""
+    stages: list[Stage] = [PooledDecay()] if s.weight_decay else []
+    stages += [RateByCount(), *([Momentum()] if s.momentum else [])]
+    learner = RatingsLearner(
+        model, table, 0.0, steps=s.gibbs_steps, stages=stages, seed=stream(seed, "chains")
+    )
+    put = table.device.put
+    parts = (each and [put(array, array.dtype) for array in each] for each in scored)
+    curves = both_curves("rmse", partial(_rmse, table, put(levels, float)), *parts)
+    every = max(_BATCHES, math.ceil(table.shape[0] / s.batch_size))
+    rows = Rows(learner.cases)
+    task = new_task(learner, s, rows, seed, curves, every, lambda m: -curves["validation_rmse"](m))
+    return replace(task, sample=table.device.xp.stack([table.columns, table.levels]))
+
+# %% ../../nbs/api/ratings_rbm.ipynb #7e20fcbf
 def _parts(array: Array, count: int, numbers: Any) -> Array:
     """Of the `count` equal parts of `array` along its first axis, those with these `numbers`."""
     return array.reshape(count, -1)[numbers].reshape(-1, *array.shape[1:])
@@ -67,195 +151,13 @@ def _pairs(users: Array, items: Array, shape: tuple[int, int]) -> Any:
     return sparse.csr_array((np.ones(len(users), bool), (users, items)), shape=shape)
 
 
-class _Recommender(RegressorMixin, Resumable):  # type: ignore[misc]
-    levels_: NDArray[np.float64]
-    weights_: Array
-    visible_bias_: Array
-    hidden_bias_: Array
-    hidden_means_: Array
-    choice_weights_: Array
-    item_counts_: Array
-    mean_rating_: float
-    duplicates: str
-    feature_names_in_: NDArray[np.object_]
-    _numbering: Sequence[int] = ()
-    _users: Identifiers
-    _items: Identifiers
-    _rated: Any  # sparse, (users + 1, items + 1): True where there is a rating
-    _others_are_new: bool  # or else a user who is not in `users_` may have been in training
-
-    @property
-    def users_(self) -> NDArray[np.object_]:
-        """The users whose ratings the model has, from `fit` or `set_ratings`, sorted: (users,)."""
-        return self._users.values
-
-    @property
-    def items_(self) -> NDArray[np.object_]:
-        """The training items, sorted: (items,)."""
-        return self._items.values
-
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """The probability of each of `levels_`, for rows of (user, item): (n, levels).
-
-        A column of ratings in X is never read. An unknown user or item is one with no ratings,
-        but a loaded model refuses a user whom it cannot tell to be new: see `set_ratings`.
-        """
-        check_is_fitted(self, "weights_")
-        (users, items), _ = split_columns(X, 2, "X", self._names(X))
-        return self._chances(self._user_numbers(users), self._items.numbers(items))
-
-    def predict(self, X: Any) -> NDArray[np.float64]:
-        """The expected rating for each row of (user, item): (n,). See `predict_proba`."""
-        return self._expected(self.predict_proba(X))
-
-    def recommend(
-        self, user: Any, n: int = 10, *, include_rated: bool = False
-    ) -> list[tuple[int | str, float]]:
-        """Up to `n` pairs of (item, expected rating) for one user, or for a newcomer if None.
-
-        The first is the item that the user is likeliest to choose and then rate above
-        `mean_rating_`. Items that the user has rated are left out, unless `include_rated`.
-        """
-        check_is_fitted(self, "weights_")
-        n, items = require_count("n", n), np.arange(len(self.items_))
-        (number,) = [-1] if user is None else self._user_numbers(np.fromiter([user], object))
-        rated = self._rated[[number]].indices
-        chances = self._chances(np.full(len(items), number), items)
-        likes = chances[:, self.levels_ > self.mean_rating_].sum(axis=1)
-        picks = choice_chances(self.choice_weights_, self.item_counts_, rated)
-        order = np.argsort(-picks * likes, kind="stable")
-        best = (order if include_rated else order[~np.isin(order, rated)])[:n]
-        return list(zip(self.items_[best], self._expected(chances[best]).tolist(), strict=True))
-
-    @in_turn
-    def set_ratings(self, X: Any, y: Any = None, *, others_are_new: bool = False) -> Self:
-        """Give the model all the ratings of one or more users, in a table as for `fit`.
-
-        They replace what it had for those users. Nothing that users share is trained, so ratings
-        of unknown items are passed over. A model from a file without users refuses questions
-        about anyone else, until `others_are_new` says that nobody else has any ratings.
-        """
-        check_is_fitted(self, "weights_")
-        others_are_new = require_flag("others_are_new", others_are_new)
-        users, items, ratings, _ = read_ratings(X, y, "X", self._names(X))
-        given, levels = Identifiers(users, "user"), places_on(self.levels_, ratings)
-        self._users.numbers(given.values)  # refuses text in place of numbers
-        rows = np.array([given.numbers(users), self._items.numbers(items), levels])
-        rows = rows[:, rows[1] >= 0]
-        last = one_of_each_pair(rows[0], rows[1], (given.values, self.items_), self.duplicates)
-        users, items, levels = rows[:, last]
-        n_old, n_given = len(self.users_), len(given.values)
-        fresh = self._describe_users(users, items, levels, n_given)
-        rated = sparse.vstack([self._rated, _pairs(users, items, (n_given, len(self.items_) + 1))])
-
-        # The old users come first, then the stranger, then the given ones.
-        everyone = Identifiers([*self.users_, *given.values], "user")
-        old, new = self._users.numbers(everyone.values), given.numbers(everyone.values)
-        order = np.r_[np.where(new < 0, old, n_old + 1 + new), n_old]
-        for name, parts in zip(self._own_arrays()[0], fresh, strict=True):
-            both = np.concatenate([getattr(self, f"{name}_"), parts])
-            setattr(self, f"{name}_", _parts(both, n_old + 1 + n_given, order))
-        self._users, self._rated = everyone, sparse.csr_array(rated)[order]
-        self._others_are_new |= others_are_new
-        return self
-
-    def rmse(self, X: Any, y: Any = None) -> float:
-        """The root mean squared error on ratings given as in `fit`. Use held-out ones."""
-        return float(root_mean_squared_error(*self._truth_and_guess(X, y)))
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """R², as for any regressor, on ratings given as in `fit`. Higher is better."""
-        weights = None if sample_weight is None else to_numpy(sample_weight)
-        return float(r2_score(*self._truth_and_guess(X, y), sample_weight=weights))
-
-    def _truth_and_guess(self, X: Any, y: Any) -> tuple[Array, Array]:
-        check_is_fitted(self, "weights_")
-        users, items, ratings = self._numbered(X, y, "X")
-        return ratings, self._expected(self._chances(users, items))
-
-    def _numbered(self, X: Any, y: Any, name: str) -> list[Array]:
-        users, items, ratings, _ = read_ratings(X, y, name, self._names(X))
-        return [self._user_numbers(users), self._items.numbers(items), ratings]
-
-    def _user_numbers(self, users: Array) -> NDArray[np.int64]:
-        numbers = self._users.numbers(users)
-        if not self._others_are_new and (numbers < 0).any():
-            raise ValueError(
-                f"This model's file held no users, so it cannot tell what user "
-                f"{users[numbers < 0].tolist()[0]!r} has rated. Call set_ratings(rows) with that "
-                "user's ratings, or set_ratings(all_rows, others_are_new=True). For a newcomer, "
-                "call recommend(None). To keep users in the file, set store_users=True and save."
-            )
-        return numbers
-
-    def _describe_users(self, users: Array, items: Array, levels: Array, count: int) -> list[Array]:
-        """The users' `_own_arrays` for `count` users, from ratings that are sorted by user."""
-        model = self._model()
-        if self.settings_["by"].value == "user":
-            if not len(users):
-                return [self.hidden_means_[[-1] * count]]
-            table = RatingTable(users, items, levels, (count, len(self.items_), len(self.levels_)))
-            return [hidden_means(model, table)[:-1]]
-        decay, strength = self.settings_["weight_decay"].value, usual_strength(self._n_ratings())
-        if decay and not callable(decay):
-            strength = decay * len(self.items_)
-        each = np.split(np.c_[items, levels], np.searchsorted(users, np.arange(1, count)))
-        columns = [fit_column(model, self.hidden_means_[r[:, 0]], r[:, 1], strength) for r in each]
-        return [np.concatenate(parts) for parts in zip(*columns, strict=True)]
-
-    def _own_arrays(self) -> tuple[Sequence[str], Sequence[str]]:
-        """The arrays with a part for each user, and those with a part for each item."""
-        return self._sides(["hidden_means"], ["weights", "visible_bias"])
-
-    def _n_ratings(self) -> int:
-        return int(self.item_counts_.sum())
-
-    def _names(self, X: Any) -> list[str] | None:
-        """The names to find X's columns by. Numbered columns go by place, so they may not move."""
-        found, known = column_numbers(X), self._numbering
-        moved = any(new != old and new in known for new, old in zip(found, known, strict=False))
-        if moved and found != list(range(len(found))):
-            raise ValueError(f"The columns {found} must be in the order of training, {known}.")
-        return list(getattr(self, "feature_names_in_", [])) or None
-
-    def _sides(self, of_users: Any, of_items: Any) -> tuple[Any, Any]:
-        """The same two things, in the order (cases, columns)."""
-        by_user = self.settings_["by"].value == "user"
-        return (of_users, of_items) if by_user else (of_items, of_users)
-
-    def _model(self) -> Model:
-        layers = Softmax(size=len(self.levels_)), Spin()
-        return Model(self.weights_, self.visible_bias_, self.hidden_bias_, *layers)
-
-    def _chances(self, users: Array, items: Array) -> NDArray[np.float64]:
-        chances = level_probabilities(self._model(), self.hidden_means_, *self._sides(users, items))
-        return np.asarray(chances / chances.sum(axis=1, keepdims=True, dtype=np.float64))
-
-    def _expected(self, chances: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.asarray((chances * self.levels_).sum(axis=1).clip(*self.levels_[[0, -1]]))
-
-    def _note_rated(self, users: Array, items: Array) -> None:
-        self._rated = _pairs(users, items, (len(self.users_) + 1, len(self.items_) + 1))
-
-    def _learn_choices(self) -> None:
-        rated = self._rated[:-1, :-1]
-        self.choice_weights_ = choice_weights(rated)
-        self.item_counts_ = rated.sum(axis=0).astype(np.float64)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.categorical = True
-        tags.target_tags.required = False
-        return tags
-
-# %% ../../nbs/api/ratings_rbm.ipynb #17a49b25
 _WATCHED = 10_000  # training ratings
+
+
 _CROWD = 5  # ratings: with fewer, what was learned of an item is a sketch of those who rated it
-_SAVED = (*_ARRAYS, "hidden_means", "levels")
-_CHOICES = "choice_weights", "item_counts"
 
-
-class RatingsRBM(_Recommender):
+# %% ../../nbs/api/ratings_rbm.ipynb #8b6ec15e
+class RatingsRBM(RegressorMixin, Estimator):  # type: ignore[misc]
     """Predicts ratings, with an RBM for each user or for each item, all sharing their weights.
 
     "auto" chooses a setting to suit the data; a value that you give is always obeyed.
@@ -286,7 +188,20 @@ class RatingsRBM(_Recommender):
         history_: the training curves, as columns for `pandas.DataFrame`.
     """
 
-    _kind = "RatingsRBM"
+    _kind, _Settings = "RatingsRBM", _Settings
+    _free = *Estimator._free, "store_users"
+    _saved = RBM_SAVED | {
+        **{name: f"{name}_" for name in ("hidden_means", "levels", "mean_rating")},
+        **{name: f"{name}_" for name in ("choice_weights", "item_counts")},
+        **{"numbering": "_numbering", "others_are_new": "_others_are_new"},
+        **{"users": "_user_list", "items": "_item_list", "rated": "_rated_pairs"},
+    }
+    hidden_means_: Array
+    levels_: NDArray[np.float64]
+    _users: Identifiers
+    _items: Identifiers
+    _rated: Any  # sparse, (users + 1, items + 1): True where there is a rating
+    _others_are_new: bool  # or else a user who is not in `users_` may have been in training
 
     def __init__(
         self,
@@ -313,28 +228,24 @@ class RatingsRBM(_Recommender):
         self.weight_decay, self.early_stopping = weight_decay, early_stopping
         self.max_seconds, self.device, self.random_state = max_seconds, device, random_state
 
-    def fit(
+    def fit(  # type: ignore[override]
         self,
         X: Any,
         y: Any = None,
         *,
         validation: Any = None,
         monitor: bool = False,
-        callback: Callable[[Run], object] | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
+        callback: Callback = None,
+        checkpoint: Checkpoint = None,
     ) -> Self:
         """Train a new model on rows of (user, item, rating), or of (user, item) with ratings y.
 
         Users and items are text or whole numbers. X is a DataFrame, a dict of columns, an array
         or a list of rows. `validation` is another such table, or a tuple (X, y), with no pair of
         user and item that X has. It is scored, and never shown to the model.
-        `monitor` shows live panels in a notebook, and a progress bar elsewhere.
-        `callback(run)` is called at each point of the history, and may call `run.stop()`.
-        `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
-        After a divergence, the last sound model is returned with a warning. An interrupt leaves
-        that model too, and is raised, except under a live monitor in a notebook.
+        The other arguments are as in `RBM.fit`.
         """
-        return self._fit(monitor, callback, checkpoint, X, y, validation)
+        return self._fit(Data(X, y, validation), monitor, callback, checkpoint)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, for `load`.
@@ -352,53 +263,230 @@ class RatingsRBM(_Recommender):
                 stacklevel=2,
             )
 
-    def _given(self) -> dict[str, Any]:
-        return {name: value for name, value in super()._given().items() if name != "store_users"}
+    @property
+    def users_(self) -> NDArray[np.object_]:
+        """The users whose ratings the model has, from `fit` or `set_ratings`, sorted: (users,)."""
+        return self._users.values
 
-    def _learn(self, stages: Stages, X: Any, y: Any, validation: Any) -> None:
-        run, stopping = self._begin(X, y, validation, stages.seed)
-        table = run.learner.table
-        ratings = namespace(table.levels).stack([table.columns, table.levels])
-        stages(run, partial(ratings_panels, self.settings_["by"].value), ratings)
-        self._adopt(stopping.best(run) if stopping else run.learner.model, run)
+    @property
+    def items_(self) -> NDArray[np.object_]:
+        """The training items, sorted: (items,)."""
+        return self._items.values
 
-    def _begin(self, X: Any, y: Any, validation: Any, seed: int) -> tuple[Run, Any]:
-        """Check the data and the settings, and make a run with an untrained model."""
-        given, device = self.get_params(deep=False), get_device(self.device)
-        check_ratings_settings(given, validation is not None)
-        users, items, ratings = self._read(X, y)
-        self.levels_, levels = scale_of(ratings)
-        self.mean_rating_ = float(ratings.mean())
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """The probability of each of `levels_`, for rows of (user, item): (n, levels).
+
+        A column of ratings in X is never read. An unknown user or item is one with no ratings,
+        but a loaded model refuses a user whom it cannot tell to be new: see `set_ratings`.
+        """
+        check_is_fitted(self, "settings_")
+        (users, items), _ = split_columns(X, 2, "X", self._names(X))
+        return self._chances(self._user_numbers(users), self._items.numbers(items))
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """The expected rating for each row of (user, item): (n,). See `predict_proba`."""
+        return self._expected(self.predict_proba(X))
+
+    def recommend(
+        self, user: Any, n: int = 10, *, include_rated: bool = False
+    ) -> list[tuple[int | str, float]]:
+        """Up to `n` pairs of (item, expected rating) for one user, or for a newcomer if None.
+
+        The first is the item that the user is likeliest to choose and then rate above
+        `mean_rating_`. Items that the user has rated are left out, unless `include_rated`.
+        """
+        check_is_fitted(self, "settings_")
+        n, items = require_count("n", n), np.arange(len(self.items_))
+        (number,) = [-1] if user is None else self._user_numbers(np.fromiter([user], object))
+        rated = self._rated[[number]].indices
+        chances = self._chances(np.full(len(items), number), items)
+        likes = chances[:, self.levels_ > self.mean_rating_].sum(axis=1)
+        picks = choice_chances(self.choice_weights_, self.item_counts_, rated)
+        order = np.argsort(-picks * likes, kind="stable")
+        best = (order if include_rated else order[~np.isin(order, rated)])[:n]
+        return list(zip(self.items_[best], self._expected(chances[best]).tolist(), strict=True))
+
+    @in_turn
+    def set_ratings(self, X: Any, y: Any = None, *, others_are_new: bool = False) -> Self:
+        """Give the model all the ratings of one or more users, in a table as for `fit`.
+
+        They replace what it had for those users. Nothing that users share is trained, so ratings
+        of unknown items are passed over. A model from a file without users refuses questions
+        about anyone else, until `others_are_new` says that nobody else has any ratings.
+        """
+        check_is_fitted(self, "settings_")
+        others_are_new = _require_flag("others_are_new", others_are_new)
+        users, items, ratings, _ = read_ratings(X, y, "X", self._names(X))
+        given, levels = Identifiers(users, "user"), places_on(self.levels_, ratings)
+        self._users.numbers(given.values)  # refuses text in place of numbers
+        rows = np.array([given.numbers(users), self._items.numbers(items), levels])
+        rows = rows[:, rows[1] >= 0]
+        last = one_of_each_pair(rows[0], rows[1], (given.values, self.items_), self.duplicates)
+        users, items, levels = rows[:, last]
+        n_old, n_given = len(self.users_), len(given.values)
+        fresh = self._describe_users(users, items, levels, n_given)
+        rated = sparse.vstack([self._rated, _pairs(users, items, (n_given, len(self.items_) + 1))])
+
+        # The old users come first, then the stranger, then the given ones.
+        everyone = Identifiers([*self.users_, *given.values], "user")
+        old, new = self._users.numbers(everyone.values), given.numbers(everyone.values)
+        order = np.r_[np.where(new < 0, old, n_old + 1 + new), n_old]
+        for name, parts in zip(self._own_arrays()[0], fresh, strict=True):
+            both = np.concatenate([getattr(self, name), parts])
+            setattr(self, name, _parts(both, n_old + 1 + n_given, order))
+        self._users, self._rated = everyone, sparse.csr_array(rated)[order]
+        self._others_are_new |= others_are_new
+        return self
+
+    def rmse(self, X: Any, y: Any = None) -> float:
+        """The root mean squared error on ratings given as in `fit`. Use held-out ones."""
+        return float(root_mean_squared_error(*self._truth_and_guess(X, y)))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R², as for any regressor, on ratings given as in `fit`. Higher is better."""
+        weights = None if sample_weight is None else to_numpy(sample_weight)
+        return float(r2_score(*self._truth_and_guess(X, y), sample_weight=weights))
+
+    @property
+    def model_(self) -> Model:
+        """The chapter's `Model`, which shares this estimator's NumPy arrays."""
+        check_is_fitted(self, "settings_")
+        layers = Softmax(size=len(self.levels_)), Spin()
+        return Model(self.weights_, self.visible_bias_, self.hidden_bias_, *layers)
+
+    def to_rows(self, X: Any) -> Array:
+        """Rows of (user, item) as the chapter's numbers, (n, 2): the case, and then the column.
+
+        A stranger is −1.
+        """
+        return self._rows(X)
+
+    def _rows(self, X: Any, name: str = "X") -> Array:
+        check_is_fitted(self, "settings_")
+        (users, items), _ = split_columns(X, 2, name, self._names(X))
+        return np.column_stack(self._sides(self._user_numbers(users), self._items.numbers(items)))
+
+    def _truth_and_guess(self, X: Any, y: Any) -> tuple[Array, Array]:
+        check_is_fitted(self, "settings_")
+        users, items, ratings = self._numbered(X, y, "X")
+        return ratings, self._expected(self._chances(users, items))
+
+    def _numbered(self, X: Any, y: Any, name: str) -> list[Array]:
+        users, items, ratings, _ = read_ratings(X, y, name, self._names(X))
+        return [self._user_numbers(users), self._items.numbers(items), ratings]
+
+    def _user_numbers(self, users: Array) -> NDArray[np.int64]:
+        numbers = self._users.numbers(users)
+        if not self._others_are_new and (numbers < 0).any():
+            raise ValueError(
+                f"This model's file held no users, so it cannot tell what user "
+                f"{users[numbers < 0].tolist()[0]!r} has rated. Call set_ratings(rows) with that "
+                "user's ratings, or set_ratings(all_rows, others_are_new=True). For a newcomer, "
+                "call recommend(None). To keep users in the file, set store_users=True and save."
+            )
+        return numbers
+
+    def _describe_users(self, users: Array, items: Array, levels: Array, count: int) -> list[Array]:
+        """The users' `_own_arrays` for `count` users, from ratings that are sorted by user."""
+        model = self.model_
+        if self.settings_["by"].value == "user":
+            if not len(users):
+                return [self.hidden_means_[[-1] * count]]
+            table = RatingTable(users, items, levels, (count, len(self.items_), len(self.levels_)))
+            return [hidden_means(model, table)[:-1]]
+        decay, strength = self.settings_["weight_decay"].value, _usual_strength(self._n_ratings())
+        if decay and not callable(decay):
+            strength = decay * len(self.items_)
+        each = np.split(np.c_[items, levels], np.searchsorted(users, np.arange(1, count)))
+        columns = [fit_column(model, self.hidden_means_[r[:, 0]], r[:, 1], strength) for r in each]
+        return [np.concatenate(parts) for parts in zip(*columns, strict=True)]
+
+    def _own_arrays(self) -> tuple[Sequence[str], Sequence[str]]:
+        """The arrays with a part for each user, and those with a part for each item."""
+        return self._sides(["hidden_means_"], ["weights_", "visible_bias_"])
+
+    def _n_ratings(self) -> int:
+        return int(self.item_counts_.sum())
+
+    def _names(self, X: Any) -> list[str] | None:
+        """The names to find X's columns by. Numbered columns go by place, so they may not move."""
+        found, known = column_numbers(X), self._numbering
+        moved = any(new != old and new in known for new, old in zip(found, known, strict=False))
+        if moved and found != list(range(len(found))):
+            raise ValueError(f"The columns {found} must be in the order of training, {known}.")
+        return list(getattr(self, "feature_names_in_", [])) or None
+
+    def _sides(self, of_users: Any, of_items: Any) -> tuple[Any, Any]:
+        """The same two things, in the order (cases, columns)."""
+        by_user = self.settings_["by"].value == "user"
+        return (of_users, of_items) if by_user else (of_items, of_users)
+
+    def _chances(self, users: Array, items: Array) -> NDArray[np.float64]:
+        chances = level_probabilities(self.model_, self.hidden_means_, *self._sides(users, items))
+        return np.asarray(chances / chances.sum(axis=1, keepdims=True, dtype=np.float64))
+
+    def _expected(self, chances: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.asarray((chances * self.levels_).sum(axis=1).clip(*self.levels_[[0, -1]]))
+
+    # Training
+
+    def _task(self, job: Job, data: Data) -> Task:
+        users, items, ratings = self._read(data) if job.fresh else self._read_more(data)
         sizes = len(self.users_), len(self.items_)
-        self.settings_ = {"by": choose_side(self.by, *sizes)}
-        cases, columns = self._sides(users, items)
+        s = job.given.settle_side(*sizes)
+        device, (cases, columns) = self._note(s.choices), self._sides(users, items)
         every = 1 + (len(ratings) - 1) // _WATCHED
-        scored = {"training": [each[::every] for each in (cases, columns, ratings)]}
-        if validation is not None:
-            scored["validation"] = self._held_out(validation)
-
+        training = [each[::every] for each in (cases, columns, ratings)]
+        held_out = None if data.validation is None else self._held_out(data.validation)
         shape = (*self._sides(*sizes), len(self.levels_))
-        require_training_room(given, (shape[0], shape[1] * shape[2]), dense=False, features=True)
-        self._learn_choices()  # before the run takes its memory
-        table = RatingTable(cases, columns, levels, shape, device)
-        self.settings_ |= choose_ratings(given, table, validation is not None)
-        self.settings_["device"] = Choice(device.name, device.reason)
-        values = {name: choice.value for name, choice in self.settings_.items()}
-        return assemble_ratings(table, values, self.levels_, scored, seed)
+        require_training_room(
+            job.given, (shape[0], shape[1] * shape[2]), dense=False, features=True
+        )
+        if job.fresh:  # before the run takes its memory
+            rated = self._rated[:-1, :-1]
+            self.choice_weights_ = choice_weights(rated)
+            self.item_counts_ = rated.sum(axis=0).astype(np.float64)
+        table = RatingTable(cases, columns, places_on(self.levels_, ratings), shape, device)
+        self._note((s := _choose(s, table).settle_stopping(held_out is not None)).choices)
+        seed = stream(job.seed, "weights")
+        model = ratings_model(table, s.n_hidden, seed=seed) if job.fresh else self.model_.to(device)
+        return _main_task(model, s, table, self.levels_, [training, held_out], job.seed)
 
-    def _read(self, X: Any, y: Any) -> tuple[Array, Array, Array]:
-        """Learn the identifiers, and return numbered ratings, sorted, with no pair twice."""
-        users, items, ratings, names = read_ratings(X, y, "X")
-        self._numbering = column_numbers(X)
-        if hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+    def _read(self, data: Data) -> tuple[Array, Array, Array]:
+        """Learn the identifiers and the scale, and give numbered ratings, with no pair twice."""
+        users, items, ratings, names = read_ratings(data.X, data.y, "X")
+        self._numbering = column_numbers(data.X)
+        self.__dict__.pop("feature_names_in_", None)
         if names:
             self.feature_names_in_ = np.array(names, object)
         self._users, self._items = Identifiers(users, "user"), Identifiers(items, "item")
         users, items = self._users.numbers(users), self._items.numbers(items)
         last = one_of_each_pair(users, items, (self.users_, self.items_), self.duplicates)
         self._others_are_new = True
-        self._note_rated(users[last], items[last])
+        self._rated = _pairs(users[last], items[last], (len(self.users_) + 1, len(self.items_) + 1))
+        self.levels_, self.mean_rating_ = scale_of(ratings[last]), float(ratings[last].mean())
+        return users[last], items[last], ratings[last]
+
+    def _read_more(self, data: Data) -> tuple[Array, Array, Array]:
+        """`_read` for a fitted model, whose cases are then described by these ratings alone."""
+        users, items, ratings, _ = read_ratings(data.X, data.y, "X", self._names(data.X))
+        if (unknown := self._items.numbers(items) < 0).any():
+            raise ValueError(
+                f"X has the item {items[unknown].tolist()[0]!r}, which the model does not know. "
+                "Only `fit` can add items."
+            )
+        given = Identifiers(users, "user")
+        if (self._users.numbers(given.values) < 0).any():
+            self.set_ratings(data.X, data.y)
+        users, items = self._users.numbers(users), self._items.numbers(items)
+        last = one_of_each_pair(users, items, (self.users_, self.items_), self.duplicates)
+        rated = _pairs(users[last], items[last], self._rated.shape)
+        if (self._rated > rated).nnz or len(last) < self._n_ratings():
+            raise ValueError(
+                "X lacks some ratings that the model has, and it would forget them. Pass all the "
+                "training ratings, with any new ones."
+            )
+        self._rated = rated
         return users[last], items[last], ratings[last]
 
     def _held_out(self, validation: Any) -> list[Array]:
@@ -415,54 +503,89 @@ class RatingsRBM(_Recommender):
             )
         return [*self._sides(users, items), ratings]
 
-    def _adopt(self, model: Model, run: Run) -> None:
-        self.hidden_means_ = to_numpy(hidden_means(model, run.learner.table))
-        model = model.to(Device("cpu"))
-        self.weights_, self.visible_bias_, self.hidden_bias_ = model.parameters.values()
-        self.history_, self._state = run.history, state_of(run)
+    def _adopt(self, model: Model, task: Task) -> None:
+        self.hidden_means_ = to_numpy(hidden_means(model, task.run.learner.table))
+        arrays = model.to(Device("cpu")).parameters.values()
+        self.weights_, self.visible_bias_, self.hidden_bias_ = arrays
 
-    def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header, arrays = super()._contents()
-        header |= {"users": [], "others_are_new": False, "items": self.items_.tolist()}
-        header |= {"numbering": self._numbering, "mean_rating": self.mean_rating_}
-        arrays |= {name: getattr(self, f"{name}_") for name in (*_SAVED, *_CHOICES)}
-        if require_flag("store_users", self.store_users):
-            header |= {"users": self.users_.tolist(), "others_are_new": self._others_are_new}
-            return header, {**arrays, "rated": np.array(self._rated.nonzero())}
-        of_users, of_items = self._own_arrays()
+    def _complete(self) -> None:
+        """A table of ratings has no fixed width."""
+
+    # Files
+
+    def _contents(self) -> Contents:
+        # A sequel that is under way cannot be made again from the top, so it keeps its users.
+        needed = not (self._progress.finished or self._progress.replay)
+        model = (
+            copy(self)
+            if _require_flag("store_users", self.store_users) or needed
+            else self._anonymous()
+        )
+        model._user_list, model._item_list = model.users_.tolist(), model.items_.tolist()
+        model._rated_pairs = np.array(model._rated.nonzero()) if len(model.users_) else None
+        return super(RatingsRBM, model)._contents()
+
+    def _anonymous(self) -> Self:
+        """A copy with nothing of any one user."""
+        model, (of_users, of_items) = copy(self), self._own_arrays()
         items = np.r_[np.where(self.item_counts_ < _CROWD, -1, np.arange(len(self.items_))), -1]
-        arrays |= {name: _parts(arrays[name], len(self.users_) + 1, [-1]) for name in of_users}
-        arrays |= {name: _parts(arrays[name], len(items), items) for name in of_items}
-        return header, arrays
+        for name in of_users:
+            setattr(model, name, _parts(getattr(self, name), len(self.users_) + 1, [-1]))
+        for name in of_items:
+            setattr(model, name, _parts(getattr(self, name), len(items), items))
+        model._users, model._others_are_new = Identifiers([], "user"), False
+        if (progress := self._progress).finished and progress.main:
+            model._progress = replace(
+                progress, main=progress.main.without("model/", "moves/", "memory/")
+            )
+        return model
 
-    def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-        super()._restore(header, arrays)
-        for name in _SAVED:
-            setattr(self, f"{name}_", arrays[name])
-        self._numbering = list(header.get("numbering", ()))
-        self._users = Identifiers(header["users"], "user")
-        self._items = Identifiers(header["items"], "item")
-        self._note_rated(*(arrays["rated"] if header["users"] else np.zeros((2, 0), int)))
-        n_cases, n_columns = self._sides(*self._rated.shape)
-        n_visible, n_hidden = n_columns * len(self.levels_), len(self.hidden_bias_)
-        shapes = self.weights_.shape, self.visible_bias_.shape, self.hidden_means_.shape
-        if shapes != ((n_visible, n_hidden), (n_visible,), (n_cases, n_hidden)):
-            raise ValueError("The parameters do not fit the users, the items and the levels.")
-        if "mean_rating" not in header:  # formats 2 to 4, which always have the pairs
-            self._others_are_new = True
-            self.mean_rating_ = float(self._expected(self._chances(*arrays["rated"])).mean())
-            self._learn_choices()
-            return
-        self._others_are_new = require_flag("others_are_new", header["others_are_new"])
-        self.mean_rating_ = float(header["mean_rating"])
-        self.choice_weights_, self.item_counts_ = (arrays[name] for name in _CHOICES)
-        fits = self.choice_weights_.shape[:-1] == self.item_counts_.shape == self.items_.shape
+    def _restore(self, contents: Contents) -> None:
+        self._users = Identifiers(contents.get("users"), "user")
+        self._items = Identifiers(contents.get("items"), "item")
+        users, items = contents.get("rated") if len(self.users_) else np.zeros((2, 0), int)
+        self._rated = _pairs(users, items, (len(self.users_) + 1, len(self.items_) + 1))
+        super()._restore(contents)
+        del self._user_list, self._item_list, self._rated_pairs
+        _require_flag("others_are_new", self._others_are_new)
         on_scale = self.levels_[0] <= self.mean_rating_ <= self.levels_[-1]
-        if not (fits and on_scale and self.item_counts_.min() >= 1):
+        if not (on_scale and self.item_counts_.min() >= 1 and isinstance(self._numbering, list)):
             raise ValueError("The model of choices does not fit the items and the levels.")
+
+    def _shapes(self) -> dict[str, Any]:
+        (n_cases, n_columns), n_items = self._sides(*self._rated.shape), len(self.items_)
+        n_hidden, n_levels = self.settings_["n_hidden"].value, len(self.levels_)
+        return rbm_shapes(n_columns * n_levels, n_hidden) | {
+            **{"hidden_means_": (n_cases, n_hidden), "levels_": (n_levels,)},
+            **{
+                "choice_weights_": (n_items, self.choice_weights_.shape[-1]),
+                "item_counts_": (n_items,),
+            },
+        }
+
+    def _panels(self, run: Run, with_rows: bool) -> list[Any]:
+        from rbm_nb.base.panels import Curves, Picture
+
+        def hidden(run: Run) -> Array:
+            learner = run.learner
+            live = isinstance(learner, RatingsLearner)
+            means = hidden_means(learner.model, learner.table) if live else self.hidden_means_
+            return means[: max(1, len(means) - 1) : math.ceil(len(means) / 60)]
+
+        by = self.settings_["by"].value
+        return [
+            Curves("Error", ["training_rmse", "validation_rmse"], "RMSE, on the ratings' scale"),
+            Picture("Hidden means", hidden, limits=(-1, 1), xlabel="hidden unit", ylabel=by),
+        ]
 
     def _size(self) -> str:
         return (
             f"{self._n_ratings():,} ratings, {len(self.users_):,} users × {len(self.items_):,} "
             f"items, {len(self.levels_)} levels, {len(self.hidden_bias_):,} hidden"
         )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.categorical = True
+        tags.target_tags.required = False
+        return tags

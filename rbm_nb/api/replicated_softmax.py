@@ -5,187 +5,179 @@
 # %% auto #0
 __all__ = ['ReplicatedSoftmax']
 
-# %% ../../nbs/api/replicated_softmax.ipynb #27e039dc
-import os
+# %% ../../nbs/api/replicated_softmax.ipynb #6a88eb3b
+import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from ..fitting.estimator import RBM_SAVED, Estimator, Features, rbm_shapes
+from ..fitting.job import Job
+from ..fitting.likelihood import check_method, checked_effort, digest
+from ..fitting.runs import Task, both_curves, new_task, require_training_room, stages_for
+from ..fitting.settings import AUTO, Settings, falling
+from rbm_nb.tables.inputs import (
+    Data,
+    Rows,
+    as_matrix,
+    by_blocks,
+    check_rows,
+    check_weights,
+    is_frame,
+    unequal,
+    weighted_mean,
+)
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from ._assembly import stream
-from ._estimator import state_of
-from ._inputs import by_blocks
-from ._likelihood import _digest, check_method, checked_effort
-from ._recipes import check_settings
-from ._resuming import Resumable, Stages
-from ._room import require_training_room
-from rbm_nb.api._topics_recipe import (
-    assemble_topics,
-    check_counts,
-    choose_topic_settings,
-    lengths_of,
-    topic_panels,
-)
 from ..base._counts import require_count
-from ..base.arrays import Array, Device, device_of, get_device
+from ..base.arrays import Array, Device, device_of, get_device, stream, to_numpy
 from ..base.run import Run
 from ..beyond.annealing import Estimate
 from rbm_nb.beyond.topics import (
+    DocumentCD,
+    LengthCentering,
     TopicModel,
     all_heights,
     anneal_lengths,
+    completion_perplexity,
     initial_topics,
     log_partitions,
     nearest,
     perplexity,
     topic_words,
 )
-from ..guide.contrastive_divergence import _ARRAYS, MAX_EXACT_UNITS, free_energy
-from ..guide.introduction import Choice
-from ..guide.learning_rate import Schedule
+from ..guide.contrastive_divergence import ARRAYS, MAX_EXACT_UNITS, Learner, free_energy
+from ..guide.learning_rate import LinearDecay, Schedule
 
-# %% ../../nbs/api/replicated_softmax.ipynb #4109de62
-class _Topics(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Resumable):  # type: ignore[misc]
-    weights_: Array
-    visible_bias_: Array
-    hidden_bias_: Array
-    _columns: list[Any] | None
+# %% ../../nbs/api/replicated_softmax.ipynb #af5d2ba1
+_MOST = 2**24  # float32 holds every whole number up to here
 
-    def transform(self, X: Any) -> Array:
-        """Each topic's probability of being on: (documents, hidden), float32. 0.5 if empty."""
-        return device_of(X).put(self._codes(X, "X"))
 
-    def topic_words(
-        self, n: int = 10, vocabulary: Any = None, *, off: bool = False
-    ) -> list[list[Any]]:
-        """For each hidden unit, the `n` words that it favours most when on, or else when `off`.
+def _holds_text(X: Any) -> bool:
+    if is_frame(X):
+        return any(isinstance(value, str) for value in X.iloc[:1].to_numpy().ravel())
+    first = next(iter(X), None) if isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1 else X
+    return isinstance(first, str | bytes)
 
-        `vocabulary` names the columns: a sequence, or a dict from word to column. Without it
-        the words are a DataFrame's column names, or else column numbers.
-        """
-        check_is_fitted(self, "weights_")
-        words = self._words(vocabulary)
-        best = topic_words(-self.weights_ if off else self.weights_, require_count("n", n))
-        return [[words[word] for word in row] for row in best]
 
-    def similar(self, queries: Any, documents: Any, n: int = 10) -> tuple[Array, Array]:
-        """The `n` rows of `documents` most like each of `queries`, and their similarities.
+def _check_columns(estimator: Any, X: Any, name: str, reset: bool) -> None:
+    """scikit-learn compares only names that are text, and word numbers are names too."""
+    names = X.columns.tolist() if is_frame(X) else None
+    names = names and [each if isinstance(each, str | int) else str(each) for each in names]
+    if reset:
+        estimator._columns = names  # in types that a saved file can hold
+    elif names and estimator._columns and names != estimator._columns:
+        raise ValueError(
+            f"{name} must have the training data's columns, in the same order. "
+            "Use reindex(columns=..., fill_value=0)."
+        )
 
-        Both are counts. The results are (queries, n), best first, or narrower with fewer documents.
-        Rows are positions, from 0. A similarity is from −1 to 1, and 0 for an empty document.
-        """
-        n = require_count("n", n)
-        found = nearest(self._codes(queries, "queries"), self._codes(documents, "documents"), n)
-        return device_of(queries).put(found[0], np.int64), device_of(queries).put(found[1])
 
-    def _model(self, dtype: Any = np.float32) -> TopicModel:
-        check_is_fitted(self, "weights_")
-        device = get_device(self.device)
-        return TopicModel(*(device.put(getattr(self, f"{name}_"), dtype) for name in _ARRAYS))
-
-    def _codes(self, X: Any, name: str) -> Array:
-        model = self._model(float)  # a long document's input is a small difference of large sums
-        counts, device = check_counts(self, X, name), device_of(model.weights)
-        codes = by_blocks(counts, device, lambda n: model.hidden.mean(model.hidden_input(n)), float)
-        return codes.astype(np.float32)
-
-    def _words(self, vocabulary: Any = None) -> list[Any]:
-        n_words = self.n_features_in_
-        if vocabulary is None:
-            return self._columns or list(range(n_words))
-        if isinstance(vocabulary, Mapping) and set(vocabulary.values()) == set(range(n_words)):
-            vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
-        if np.shape(vocabulary) != (n_words,):
+def _check_counts(estimator: Any, X: Any, name: str = "X", reset: bool = False) -> Any:
+    """`X` as a new float32 CSR array of whole counts. With `reset`, its columns are noted."""
+    if _holds_text(X):
+        raise ValueError(f"{name} holds text, not counts. Pass it through CountVectorizer first.")
+    table = as_matrix(check_rows(estimator, X, reset=reset, name=name))
+    _check_columns(estimator, X, name, reset)
+    if not sparse.issparse(table):
+        table = to_numpy(table)
+        table = table.astype(np.promote_types(table.dtype, np.int8).newbyteorder("="), copy=False)
+        table = table.astype(np.float32) if table.dtype == np.float16 else table  # SciPy has none
+    counts = sparse.csr_array(table, dtype=np.float64, copy=True)
+    counts.sum_duplicates()
+    values, raw = counts.data, "Give raw counts, as from CountVectorizer, and not tf-idf weights."
+    for bad, what, remedy in [
+        (~np.isfinite(values), "NaN or inf", "A word that does not occur has a count of 0."),
+        (values < 0, "Negative values", raw + " HashingVectorizer needs alternate_sign=False."),
+        (values != values.round(), "Fractions", raw + " If you have damped counts, round them."),
+        (values > _MOST, f"Counts above {_MOST:,}", "Split such a document, or scale it down."),
+    ]:
+        if bad.any():
+            at = int(bad.argmax())
+            row = np.searchsorted(counts.indptr, at, side="right") - 1
             raise ValueError(
-                f"vocabulary must name each of the {n_words} columns, in order, as "
-                "CountVectorizer's get_feature_names_out() does."
+                f"{what} in data passed to ReplicatedSoftmax: {name} holds {values[at]:.9g} at row "
+                f"{row}, column {counts.indices[at]}. {remedy}"
             )
-        return list(np.asarray(vocabulary, object).tolist())
+    return counts.astype(np.float32)
 
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.hidden_bias_)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
-        tags.transformer_tags.preserves_dtype = ["float32"]
-        return tags
+def _lengths(counts: Any) -> NDArray[np.float64]:
+    """The number of words in each document: (documents,)."""
+    return np.asarray(counts @ np.ones(counts.shape[1]))
 
-# %% ../../nbs/api/replicated_softmax.ipynb #180d7455
-class _Scorer(_Topics):
-    _ais_seed: int
-    _known: dict[Any, Any]
+# %% ../../nbs/api/replicated_softmax.ipynb #89817ddd
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Settings(Settings):
+    longest: int = AUTO
+    mean_length: float = AUTO
+    centering: bool = False  # `LengthCentering` takes its place
+    early_stopping: bool = False
 
-    def perplexity(
-        self, X: Any, *, method: str = "auto", temperatures: int = 10_000, chains: int = 100
-    ) -> float:
-        """exp(−mean over the documents of log p / length). Empty documents are left out.
 
-        The arguments are those of `log_likelihood`.
-        """
-        log_p, _, lengths = self._log_p(X, method, temperatures, chains)
-        return perplexity(log_p, lengths)
+def _sample(counts: Any, most: int) -> Any:
+    """Evenly spaced documents that are not empty, few enough to make dense."""
+    rows = np.flatnonzero(_lengths(counts))
+    most = min(len(rows), most, max(10, 2**22 // counts.shape[1]))
+    return counts[rows[np.linspace(0, len(rows) - 1, most).round().astype(int)]].toarray()
 
-    def log_likelihood(
-        self, X: Any, *, method: str = "auto", temperatures: int = 10_000, chains: int = 100
-    ) -> Estimate:
-        """The mean of `score_samples`, in nats per document, with its interval.
 
-        `method` "auto" is "exact" for up to 20 hidden units, and otherwise "ais": `chains` chains
-        annealed up through `temperatures` lengths, and as many down from the model's peaks. The
-        second is believed where its likelihood is clearly worse. The interval is sampling error,
-        and cannot show a peak that both directions missed.
-        """
-        log_p, errors, _ = self._log_p(X, method, temperatures, chains)
-        value, error = float(log_p.mean()), float(errors.mean())
-        return Estimate(value, value - error, value + error, self._method(method))
+def _rate(s: _Settings, counts: Any) -> tuple[LinearDecay, str]:
+    rows = _sample(counts, 500)
+    lengths = rows.sum(axis=1, keepdims=True)
+    used = np.minimum(lengths, s.longest)
+    rows *= used / lengths
+    rows -= used * rows.sum(axis=0) / used.sum()
+    widest = float(np.linalg.eigvalsh(rows @ rows.T)[-1] / used.sum())
+    rate = 7 / math.sqrt(max(widest, 0.02, 1 / counts.shape[1]))
+    rate *= min(1, s.batch_size / 100) ** 0.5 * min(1, 50 / s.n_hidden) ** 0.5
+    why = "suits the documents' spread, the batch, the width and momentum; falls to 0"
+    return falling(rate * s.damping), why
 
-    def score_samples(self, X: Any) -> Array:
-        """log p(a document's words in one order, given its length): (documents,), float64, nats.
 
-        An empty document scores 0.
-        """
-        return device_of(X).put(self._log_p(X, "auto", 10_000, 100)[0], np.float64)
+def _choose(s: _Settings, counts: Any) -> _Settings:
+    """Settle the settings for `counts`, (documents, words), of which none is empty."""
+    (n_rows, n_words), lengths = counts.shape, _lengths(counts)
+    size = min(50, n_words, max(8, min(n_rows // 20, int(lengths.sum()) // 2000)))
+    why = "one for 20 documents and 2,000 words of text, from 8 to 50, within the vocabulary"
+    s = s.settle("n_hidden", size, why).settle_batch(n_rows, "documents")
+    epochs = min(100, math.ceil(3000 / math.ceil(n_rows / s.batch_size)))
+    s = s.settle_length(epochs, "3,000 updates, within 100 epochs", stretch=3)
+    s = s.settle("gibbs_steps", 3, "one step leaves peaks far from the data")
+    longest = int(min(lengths.max(), 10 * np.median(lengths), 5000))
+    s = s.settle("longest", longest, "ten times the median length, at most the longest and 5,000")
+    mean = float(np.minimum(lengths, longest).mean())
+    s = s.settle(
+        "mean_length", mean, "of the documents, with none counted as more than the longest"
+    )
+    s = s.settle("momentum", 0.9, "smooths the large steps")
+    s = s.settle("weight_decay", float(f"{min(5 / (mean * n_rows), 0.01):.1g}"), "5 / words in all")
+    return s.work_out("learning_rate", partial(_rate, s, counts))
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`. `y` is ignored."""
-        return float(self.score_samples(X).mean())
+# %% ../../nbs/api/replicated_softmax.ipynb #990f8196
+def _halves(counts: Any, device: Device) -> tuple[Array, Array]:
+    rows = _sample(counts, 300)
+    asked = np.random.default_rng(0).binomial(rows.astype(np.int64), 0.5)
+    asked = asked if asked.any() else rows
+    return device.put(rows - asked), device.put(asked)
 
-    def _method(self, method: str) -> str:
-        check_method(method)
-        usual = "exact" if len(self.hidden_bias_) <= MAX_EXACT_UNITS else "ais"
-        return usual if method == "auto" else method
 
-    def _log_p(
-        self, X: Any, method: str, temperatures: int, chains: int
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
-        """Each document's log-probability, three standard errors of it, and its length."""
-        model, counts = self._model(float), check_counts(self, X)
-        effort = checked_effort(model, temperatures, chains)
-        lengths = lengths_of(counts)
-        if self._method(method) == "exact":
-            log_z, error = log_partitions(self._once("exact", all_heights), lengths), 0 * lengths
-        else:
-            anneal = partial(anneal_lengths, temperatures=effort[0], chains=effort[1])
-            curve = self._once(effort, partial(anneal, seed=self._ais_seed, progress=True))
-            log_z, error = curve(lengths)
-        energies = by_blocks(counts, device_of(model.weights), partial(free_energy, model), float)
-        # Rounding, or an estimate of Z, must not make a probability exceed 1.
-        return np.where(lengths > 0, np.minimum(-energies - log_z, 0), 0), error, lengths
+def _main_task(model: TopicModel, s: _Settings, rows: Rows, seed: int) -> Task:
+    steps = 1 if callable(s.gibbs_steps) else s.gibbs_steps  # a schedule sets the dial
+    stages = [LengthCentering(mean_length=s.mean_length), *stages_for(s)]
+    gradient = DocumentCD(s.mean_length, s.longest, steps)
+    learner = Learner(model, gradient, 0.0, stages=stages, seed=stream(seed, "chains"))
+    parts = rows.typical, rows.held_out
+    halves = (None if each is None else _halves(each, learner.device) for each in parts)
+    curves = both_curves("completion", lambda two, m: completion_perplexity(m, *two), *halves)
+    return new_task(learner, s, rows, seed, curves, 50)
 
-    def _once(self, key: Any, compute: Callable[[TopicModel], Any]) -> Any:
-        parameters = _digest(self.weights_, self.visible_bias_, self.hidden_bias_)
-        if self._known.get(key, [None])[0] != parameters:
-            self._known[key] = parameters, compute(self._model())
-        return self._known[key][1]
-
-# %% ../../nbs/api/replicated_softmax.ipynb #16c08673
-class ReplicatedSoftmax(_Scorer):
+# %% ../../nbs/api/replicated_softmax.ipynb #4dc68292
+class ReplicatedSoftmax(Features, Estimator):
     """A topic model: an RBM for the word counts of documents of any length.
 
     "auto" chooses a setting to suit the data; a value that you give is always obeyed.
@@ -207,7 +199,9 @@ class ReplicatedSoftmax(_Scorer):
         history_: the training curves, as columns for `pandas.DataFrame`.
     """
 
-    _kind = "ReplicatedSoftmax"
+    _kind, _Settings = "ReplicatedSoftmax", _Settings
+    _saved = RBM_SAVED | {"columns": "_columns", "ais_seed": "_ais_seed"}
+    _columns: list[Any] | None
 
     def __init__(
         self,
@@ -228,69 +222,210 @@ class ReplicatedSoftmax(_Scorer):
         self.momentum, self.weight_decay = momentum, weight_decay
         self.max_seconds, self.device, self.random_state = max_seconds, device, random_state
 
-    def fit(
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """One pass over the documents X, which counts as an epoch. The first settles each "auto"."""
+        return self._partial_fit(Data(X, sample_weight=sample_weight))
+
+    def transform(self, X: Any) -> Array:
+        """Each topic's probability of being on: (documents, hidden), float32. 0.5 if empty."""
+        return device_of(X).put(self._codes(X, "X"))
+
+    def topic_words(
+        self, n: int = 10, vocabulary: Any = None, *, off: bool = False
+    ) -> list[list[Any]]:
+        """For each hidden unit, the `n` words that it favours most when on, or else when `off`.
+
+        `vocabulary` names the columns: a sequence, or a dict from word to column. Without it
+        the words are a DataFrame's column names, or else column numbers.
+        """
+        check_is_fitted(self, "settings_")
+        words = self._words(vocabulary)
+        best = topic_words(-self.weights_ if off else self.weights_, require_count("n", n))
+        return [[words[word] for word in row] for row in best]
+
+    def similar(self, queries: Any, documents: Any, n: int = 10) -> tuple[Array, Array]:
+        """The `n` rows of `documents` most like each of `queries`, and their similarities.
+
+        Both are counts. The results are (queries, n), best first, or narrower with fewer documents.
+        Rows are positions, from 0. A similarity is from −1 to 1, and 0 for an empty document.
+        """
+        n = require_count("n", n)
+        found = nearest(self._codes(queries, "queries"), self._codes(documents, "documents"), n)
+        return device_of(queries).put(found[0], np.int64), device_of(queries).put(found[1])
+
+    def perplexity(
         self,
         X: Any,
-        y: Any = None,
         *,
-        validation: Any = None,
-        monitor: bool = False,
-        callback: Callable[[Run], object] | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-    ) -> Self:
-        """Train a new model on the whole-number counts X, (documents, words). `y` is ignored.
+        sample_weight: Any = None,
+        method: str = "auto",
+        temperatures: int = 10_000,
+        chains: int = 100,
+    ) -> float:
+        """exp(−mean over the documents of log p / length). Empty documents are left out.
 
-        `validation` is held-out counts, which get a curve in the history and change nothing.
-        `monitor` shows live panels in a notebook, and a progress bar elsewhere.
-        `callback(run)` is called at each point of the history, and may call `run.stop()`.
-        `checkpoint` is a file to save to now and then, for `load` and `resume` after a crash.
-        After a divergence, the last sound model is returned with a warning. An interrupt leaves
-        that model too, and is raised, except under a live monitor in a notebook.
+        The arguments are those of `log_likelihood`.
         """
-        return self._fit(monitor, callback, checkpoint, X, y, validation)
+        log_p, _, lengths = self._log_p(X, method, temperatures, chains)
+        if sample_weight is None:
+            return perplexity(log_p, lengths)
+        weights = check_weights(sample_weight, len(lengths)) * (lengths > 0)
+        return math.exp(-weighted_mean(log_p / np.maximum(lengths, 1), weights))
 
-    def _learn(self, stages: Stages, X: Any, y: Any, validation: Any) -> None:
-        run = self._begin(X, validation, stages.seed)
-        stages(run, partial(topic_panels, self._words()), run.probe)
-        model = run.learner.model.to(Device("cpu"))
-        self.weights_, self.visible_bias_, self.hidden_bias_ = model.parameters.values()
-        self.history_, self._state, self._known = run.history, state_of(run), {}
+    def log_likelihood(
+        self,
+        X: Any,
+        *,
+        sample_weight: Any = None,
+        method: str = "auto",
+        temperatures: int = 10_000,
+        chains: int = 100,
+    ) -> Estimate:
+        """The mean of `score_samples`, in nats per document, with its interval.
 
-    def _begin(self, X: Any, validation: Any, seed: int) -> Run:
-        """Check the data and the settings, and make a run with an untrained model."""
-        given, device = self.get_params(deep=False), get_device(self.device)
-        check_settings(given)
-        counts = self._with_words(X, "X", reset=True)
-        require_training_room(given, counts.shape)
-        held_out = None if validation is None else self._with_words(validation, "validation")
-        chosen = choose_topic_settings(given, counts)
-        self.settings_ = {**chosen, "device": Choice(device.name, device.reason)}
-        self._ais_seed = stream(seed, "ais")
-        values = {name: choice.value for name, choice in chosen.items()}
-        model: Any = initial_topics(counts, values["n_hidden"], seed=stream(seed, "weights"))
-        return assemble_topics(model.to(device), values, counts, held_out, seed)
+        `method` "auto" is "exact" for up to 20 hidden units, and otherwise "ais": `chains` chains
+        annealed up through `temperatures` lengths, and as many down from the model's peaks. The
+        second is believed where its likelihood is clearly worse. The interval is sampling error,
+        and cannot show a peak that both directions missed.
+        """
+        log_p, errors, _ = self._log_p(X, method, temperatures, chains)
+        value, error = (weighted_mean(each, sample_weight) for each in (log_p, errors))
+        return Estimate(value, value - error, value + error, self._method(method))
 
-    def _with_words(self, X: Any, name: str, reset: bool = False) -> Any:
-        """The documents that are not empty. The others have nothing to teach."""
-        counts = check_counts(self, X, name, reset)
-        if not (lengths := lengths_of(counts)).any():
+    def score_samples(self, X: Any) -> Array:
+        """log p(a document's words in one order, given its length): (documents,), float64, nats.
+
+        An empty document scores 0.
+        """
+        return device_of(X).put(self._log_p(X, "auto", 10_000, 100)[0], np.float64)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean of `score_samples`. `y` is ignored."""
+        return weighted_mean(self.score_samples(X), sample_weight)
+
+    @property
+    def model_(self) -> TopicModel:
+        """The chapter's `TopicModel`, which shares this estimator's NumPy arrays."""
+        check_is_fitted(self, "settings_")
+        return TopicModel(self.weights_, self.visible_bias_, self.hidden_bias_)
+
+    def _model(self, dtype: Any = np.float32) -> TopicModel:
+        check_is_fitted(self, "settings_")
+        device = get_device(self.device)
+        return TopicModel(*(device.put(getattr(self, f"{name}_"), dtype) for name in ARRAYS))
+
+    def _codes(self, X: Any, name: str) -> Array:
+        model = self._model(float)  # a long document's input is a small difference of large sums
+        counts, device = _check_counts(self, X, name), device_of(model.weights)
+        codes = by_blocks(counts, device, lambda n: model.hidden.mean(model.hidden_input(n)), float)
+        return codes.astype(np.float32)
+
+    def _words(self, vocabulary: Any = None) -> list[Any]:
+        n_words = self.n_features_in_
+        if vocabulary is None:
+            return self._columns or list(range(n_words))
+        if isinstance(vocabulary, Mapping) and set(vocabulary.values()) == set(range(n_words)):
+            vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
+        if np.shape(vocabulary) != (n_words,):
+            raise ValueError(
+                f"vocabulary must name each of the {n_words} columns, in order, as "
+                "CountVectorizer's get_feature_names_out() does."
+            )
+        return list(np.asarray(vocabulary, object).tolist())
+
+    def _method(self, method: str) -> str:
+        check_method(method)
+        usual = "exact" if len(self.hidden_bias_) <= MAX_EXACT_UNITS else "ais"
+        return usual if method == "auto" else method
+
+    def _log_p(
+        self, X: Any, method: str, temperatures: int, chains: int
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
+        """Each document's log-probability, three standard errors of it, and its length."""
+        model, counts = self._model(float), _check_counts(self, X)
+        effort = checked_effort(model, temperatures, chains)
+        lengths = _lengths(counts)
+        if self._method(method) == "exact":
+            log_z, error = log_partitions(self._once("exact", all_heights), lengths), 0 * lengths
+        else:
+            anneal = partial(anneal_lengths, temperatures=effort[0], chains=effort[1])
+            curve = self._once(effort, partial(anneal, seed=self._ais_seed, progress=True))
+            log_z, error = curve(lengths)
+        energies = by_blocks(counts, device_of(model.weights), partial(free_energy, model), float)
+        # Rounding, or an estimate of Z, must not make a probability exceed 1.
+        return np.where(lengths > 0, np.minimum(-energies - log_z, 0), 0), error, lengths
+
+    def _once(self, key: Any, compute: Callable[[TopicModel], Any]) -> Any:
+        parameters = digest(self.weights_, self.visible_bias_, self.hidden_bias_)
+        if self._known.get(key, [None])[0] != parameters:
+            self._known[key] = parameters, compute(self._model())
+        return self._known[key][1]
+
+    def _rows(self, X: Any, name: str = "X") -> Any:
+        check_is_fitted(self, "settings_")
+        return _check_counts(self, X, name)
+
+    def _task(self, job: Job, data: Data) -> Task:
+        counts, kept = self._with_words(data.X, "X", reset=job.fresh)
+        require_training_room(job.given, counts.shape)
+        weights = None if data.sample_weight is None else unequal(data.sample_weight[kept])
+        rows = Rows(counts, weights)
+        if data.validation is not None:
+            rows = replace(rows, held_out=self._with_words(data.validation, "validation")[0])
+        s = _choose(job.given, rows.typical)
+        device = self._note(s.choices)
+        if job.fresh:
+            self._ais_seed = stream(job.seed, "ais")
+            model: Any = initial_topics(rows.typical, s.n_hidden, seed=stream(job.seed, "weights"))
+        else:
+            model = self.model_
+        return _main_task(model.to(device), s, rows, job.seed)
+
+    def _with_words(self, X: Any, name: str, reset: bool = False) -> tuple[Any, Array]:
+        """The documents that are not empty, and which they are. Others have nothing to teach."""
+        counts = _check_counts(self, X, name, reset)
+        if not (kept := _lengths(counts) > 0).any():
             raise ValueError(f"Every document in {name} is empty. Check the vocabulary.")
-        return counts[lengths > 0]
+        return counts[kept], kept
 
-    def _contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header, arrays = super()._contents()
-        header |= {"columns": self._columns, "ais_seed": self._ais_seed}
-        return header, arrays | {name: getattr(self, f"{name}_") for name in _ARRAYS}
+    def _adopt(self, model: TopicModel, task: Task) -> None:
+        arrays = model.to(Device("cpu")).parameters.values()
+        self.weights_, self.visible_bias_, self.hidden_bias_ = arrays
 
-    def _restore(self, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-        super()._restore(header, arrays)
-        self.weights_, self.visible_bias_, self.hidden_bias_ = (arrays[name] for name in _ARRAYS)
-        self._columns, self._ais_seed, self._known = header["columns"], header["ais_seed"], {}
-        self.n_features_in_ = len(self.visible_bias_)
-        if self.weights_.shape != (len(self._words()), len(self.hidden_bias_)) or (
-            len(self.weights_) != self.n_features_in_
-        ):
-            raise ValueError("The weights do not fit the biases and the words.")
+    def _complete(self) -> None:
+        self.n_features_in_, self._known = len(self.visible_bias_), dict[Any, Any]()
+
+    def _shapes(self) -> dict[str, Any]:
+        require_count("ais_seed", self._ais_seed, 0)
+        return rbm_shapes(len(self._words()), self.settings_["n_hidden"].value)
+
+    def _panels(self, run: Run, with_rows: bool) -> list[Any]:
+        from rbm_nb.base.panels import Curves, Sketch
+
+        words = self._words()
+
+        def list_words(axes: Any, run: Run) -> None:
+            best = topic_words(run.learner.model.weights[:, :10], 4)
+            for unit, row in enumerate(best):
+                line = " ".join(str(words[word])[:20] for word in row)
+                axes.text(0.02, unit, line, size=8, va="center", clip_on=True, parse_math=False)
+            axes.set(ylim=(len(best) - 0.4, -0.6), yticks=range(len(best)), xticks=[])
+            axes.grid(False)
+
+        names = ["training_completion", "validation_completion"]
+        return [
+            Curves("Half a document, given the rest", names, "perplexity"),
+            Sketch("Topics", list_words, "heaviest words", "hidden unit"),
+        ]
 
     def _size(self) -> str:
         return "{:,} words × {:,} hidden".format(*self.weights_.shape)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.hidden_bias_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags

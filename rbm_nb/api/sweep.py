@@ -5,24 +5,62 @@
 # %% auto #0
 __all__ = ['sweep']
 
-# %% ../../nbs/api/sweep.ipynb #5ad77432
+# %% ../../nbs/api/sweep.ipynb #36159f87
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from ..fitting.estimator import Estimator
+from ..fitting.settings import Settings, is_auto, undecayed
+from ..tables.inputs import Data, check_weights
 from sklearn.base import clone
 
-from ._estimator import Estimator
-from ._recipes import check_settings
-from ._together import check_together, fit_together, group_of
-from .rbm import RBM
+from .rbm import RBM, fit_together, rate_shape
 from ..base.arrays import get_device
 from ..base.results import Results
-from ..base.sweeps import _checked, _name_of, _sweep
+from ..base.sweeps import checked_grid, name_of, sweep_points
 
-# %% ../../nbs/api/sweep.ipynb #ed09795c
+# %% ../../nbs/api/sweep.ipynb #bada0574
+_OWN = "learning_rate", "weight_decay", "initial_scale", "seed"
+_NEEDED: dict[str, Any] = {
+    "recipe": "auto",
+    "hidden": "binary",
+    "missing": "error",
+    "optimizer": "sgd",
+}
+_NEEDED |= {"sparsity_target": None, "max_norm": None, "max_seconds": None}
+
+
+def _check_together(rbm: Any) -> None:
+    """Refuse a model that cannot be part of a bundle, as far as its settings show."""
+    if not isinstance(rbm, RBM):
+        raise ValueError(f"together=True trains only RBMs, not {type(rbm).__name__}.")
+    given = rbm.get_params(deep=False)
+    needs = [f"{name}={value!r}" for name, value in _NEEDED.items() if given[name] != value]
+    wrong = {
+        'method="pcd" or "cd"': given["method"] not in ("pcd", "cd"),
+        "a number of epochs, and no tuning": is_auto(given["epochs"]) or given["tune"] is True,
+        "no early_stopping or l1_decay": given["early_stopping"] is True or given["l1_decay"],
+        "no stages": given["stages"],
+        "a learning_rate that is a number or a LinearDecay of one": callable(
+            undecayed(given["learning_rate"])
+        ),
+        "numbers for weight_decay and momentum": callable(given["weight_decay"])
+        or callable(given["momentum"]),
+    }
+    if needs := needs + [need for need, unmet in wrong.items() if unmet]:
+        raise ValueError(f"together=True needs {'; '.join(needs)}. Give that, or leave it False.")
+
+
+def _group_of(point: Mapping[str, Any]) -> str:
+    """The same for all the points of a grid that can share a run."""
+    rate = point.get("learning_rate")
+    others = [value for name, value in point.items() if name not in _OWN]
+    return repr([others, is_auto(rate) or rate_shape(rate)])
+
+# %% ../../nbs/api/sweep.ipynb #f4f61efd
 def _configured(estimator: Any, point: Mapping[str, Any]) -> Any:
     settings = {"random_state" if name == "seed" else name: value for name, value in point.items()}
     return clone(estimator).set_params(**settings)
@@ -36,15 +74,19 @@ def _train(
     points: Sequence[Mapping[str, Any]],
     X: Any,
     y: Any,
+    sample_weight: Any,
     *held_out: Any,
 ) -> list[dict[str, Any]]:
     """In a worker: a row of findings for each of `points`."""
     models = [_configured(estimator, point) for point in points]
-    faults = fit_together(models, X, y) if together else [None] * len(models)
+    faults = (
+        fit_together(models, Data(X, y, None, sample_weight)) if together else [None] * len(models)
+    )
+    weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
     rows: list[dict[str, Any]] = []
     for model, fault in zip(models, faults, strict=True):
         if not together:
-            model.fit(*([X] if y is None else [X, y]))
+            model.fit(*([X] if y is None else [X, y]), **weighted)
         if fault:
             rows.append({"status": "diverged", "note": f"Training diverged: {fault}."})
         else:
@@ -52,7 +94,7 @@ def _train(
             rows.append(row | ({"model": model} if keep and isinstance(model, Estimator) else {}))
     return rows
 
-# %% ../../nbs/api/sweep.ipynb #2bf4a3b3
+
 def sweep(
     estimator: Any,
     grid: Mapping[str, Iterable[Any]],
@@ -60,6 +102,7 @@ def sweep(
     y: Any = None,
     *,
     validation: Any,
+    sample_weight: Any = None,
     seeds: int | Iterable[int] = 3,
     score: Callable[..., float] | None = None,
     n_jobs: int | None = None,
@@ -72,6 +115,7 @@ def sweep(
     Args:
         grid: a list of values for each setting to vary: {"learning_rate": [0.1, 0.3]}.
         validation: held-out rows, or a pair (X, y). They are scored, and `fit` never sees them.
+        sample_weight: the weights of the rows of X. To weight the held-out rows, give a `score`.
         seeds: how many values of `random_state` to try, or a list of them.
         score: a function of (model, *validation), higher being better. By default it is the
             model's own `score`, which for an `RBM` is the mean log-likelihood in nats.
@@ -83,18 +127,20 @@ def sweep(
     A run that diverges or fails is a row with that "status". After the death of a worker it warns,
     and returns what has finished. An interrupt is raised, with that as its `results`.
     """
-    lists = _checked(grid, seeds)
+    lists = checked_grid(grid, seeds)
     if "random_state" in lists:
         raise ValueError("Give the values of random_state as `seeds`, and not in the grid.")
     if validation is None or not (score or hasattr(estimator, "score")):
         raise ValueError("A sweep needs `validation` rows, and a model with a score or a `score=`.")
+    if sample_weight is not None:
+        check_weights(sample_weight, np.shape(X)[0])
     first = {name: values[0] for name, values in lists.items()}
     for name, values in lists.items():  # refuse a bad value now, not after the runs before it
         for model in [_configured(estimator, first | {name: value}) for value in values]:
             if isinstance(model, RBM):
-                check_settings(model.get_params(deep=False))
+                Settings(**model.get_params(deep=False)).check()
             if together:
-                check_together(model)
+                _check_together(model)
     if n_jobs is None:
         n_jobs = 1 if get_device(getattr(estimator, "device", "cpu")).name == "gpu" else -1
     held_out = (
@@ -107,16 +153,16 @@ def sweep(
     blank = _configured(estimator, first)
     work = partial(_train, blank, score, together, folder is not None)
     fixed = clone(blank).set_params(**dict.fromkeys([*grid, "random_state"]))
-    identity = fixed, _name_of(score), together
+    identity = fixed, name_of(score), together
     likelihood = isinstance(estimator, RBM) and not score
-    return _sweep(
+    return sweep_points(
         work,
         lists,
-        (X, y, *held_out),
+        (X, y, sample_weight, *held_out),
         identity,
         n_jobs,
         folder,
         progress,
-        group_of if together else None,
+        _group_of if together else None,
         measure="held-out log-likelihood (nats)" if likelihood else "held-out score",
     )

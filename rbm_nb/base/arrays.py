@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Array', 'namespace', 'to_numpy', 'Device', 'device_of', 'get_device', 'rows_that_fit', 'matmul', 'affine', 'logistic',
            'softplus', 'normal_cdf', 'log_factorial', 'logsumexp', 'concatenate', 'add_each', 'add_scaled', 'aligned',
-           'Random', 'Dials']
+           'Random', 'stream', 'Dials']
 
 # %% ../../nbs/base/arrays.ipynb #39e307c3
 import math
@@ -202,7 +202,7 @@ def aligned(array: Array) -> Array:
     copy[...] = array
     return copy
 
-# %% ../../nbs/base/arrays.ipynb #ca2c8258
+# %% ../../nbs/base/arrays.ipynb #e33580a4
 class Random:
     """A stream of random float32 arrays on one device. One seed gives one stream per device."""
 
@@ -264,6 +264,11 @@ class Random:
             self._words.set(np.ascontiguousarray(words))
         else:
             self._bits.state = {**self._bits.state, "state": {"state": words}}
+
+
+def stream(seed: int, purpose: str) -> int:
+    """A seed of its own for each use of randomness, all from the one `seed`."""
+    return int(np.random.SeedSequence([seed, *purpose.encode()]).generate_state(1)[0])
 
 # %% ../../nbs/base/arrays.ipynb #c0430010
 class Dials:

@@ -21,7 +21,7 @@ from typing import Any
 
 import ipywidgets
 
-from .monitor import _NO_MATHS, _close, _kernel, _Screen
+from .monitor import NO_MATHS, close_widget, running_kernel, Screen
 from .panels import Panel
 from .run import DivergenceWarning, Run
 
@@ -59,7 +59,7 @@ def _widget(control: Control) -> Any:
     # The sanitiser escapes again whatever lies between two dollar signs.
     label = html.escape(control.label).replace("$", "&#36;")
     return (ipywidgets.Dropdown if menu else ipywidgets.SelectionSlider)(
-        description=f"<span {_NO_MATHS}>{label}</span>",
+        description=f"<span {NO_MATHS}>{label}</span>",
         description_allow_html=True,
         tooltip=control.label,
         options=[(_text(option), option) for option in control.options],
@@ -105,7 +105,7 @@ class Lab:
         self.title, self.pace = title, pace
         self._build, self._preview, self._controls = build, preview, dict(controls or {})
         self._task: asyncio.Task[None] | None = None
-        self._screen = _Screen(panels)
+        self._screen = Screen(panels)
         self.widgets = {name: _widget(control) for name, control in self._controls.items()}
         self._start()
         for name, widget in self.widgets.items():
@@ -158,7 +158,7 @@ class Lab:
     def close(self) -> None:
         """Stop for good, and release the widgets and pictures. `run` stays."""
         self.pause()
-        _close(self._box)
+        close_widget(self._box)
         # IPython's `Out` keeps every lab that was shown, so the pixels must be dropped here.
         self._screen.release()
         gc.collect()  # figures are cycles, and dozens can pile up before Python looks
@@ -207,7 +207,7 @@ class Lab:
                 yield
         except (Exception, KeyboardInterrupt) as error:
             self.pause()
-            in_a_script = isinstance(error, KeyboardInterrupt) and _kernel() is None
+            in_a_script = isinstance(error, KeyboardInterrupt) and running_kernel() is None
             if in_a_script or os.environ.get("RBM_NB_STATIC"):
                 raise
             self._screen.say(self.run, f"{type(error).__name__}: {error}")
@@ -219,7 +219,7 @@ class Lab:
         if os.environ.get("RBM_NB_STATIC"):
             (self._preview or (lambda lab: lab.step(100 * lab.pace)))(self)
             return self._screen.picture(footer)
-        parent = _kernel().get_parent() if _kernel() else {}
+        parent = running_kernel().get_parent() if running_kernel() else {}
         cell = parent.get("metadata", {}).get("cellId", self.title)
         if _shown.setdefault(cell, self) is not self:
             _shown[cell].close()

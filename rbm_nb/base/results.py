@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .monitor import _NO_MATHS
+from .monitor import NO_MATHS
 
 # %% ../../nbs/base/results.ipynb #3e7fb32b
 def _label(value: Any) -> str:
@@ -75,7 +75,7 @@ class Results:
         A cross along the bottom marks a run with no score. It draws on `axes`, or else shows a new
         figure in a notebook. Use the `axes` of your own figure to save one.
         """
-        from rbm_nb.base.plots import _find_fonts, figure, show
+        from rbm_nb.base.plots import find_fonts, figure, show
 
         made, axes = figure(size=(7, 3.4)) if axes is None else (None, axes)
         first, *others = list(self.grid)[:-1] or ["seed"]
@@ -93,7 +93,7 @@ class Results:
         axes.set_ylabel(self.measure, parse_math=False)
         for text in axes.legend(fontsize=8).get_texts() if others else ():
             text.set_parse_math(False)
-        _find_fonts(axes)
+        find_fonts(axes)
         if made:
             show(made, f"The {self.measure} of {len(self.rows)} runs, against {first}.")
 
@@ -125,4 +125,4 @@ class Results:
 
         heading, *lines = self._lines()
         body = "".join(row("td", line) for line in lines)
-        return f"<table {_NO_MATHS}>{row('th', heading)}{body}</table>"
+        return f"<table {NO_MATHS}>{row('th', heading)}{body}</table>"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['separation', 'find_clusters', 'detectors', 'seat_clusters']
 
-# %% ../../nbs/beyond/clusters.ipynb #50dbba3d
+# %% ../../nbs/beyond/clusters.ipynb #0ba96abd
 from itertools import combinations
 
 import numpy as np
@@ -17,7 +17,7 @@ from scipy.spatial.distance import squareform
 from ..base.arrays import Array, Device, device_of, to_numpy
 from ..guide.contrastive_divergence import Binary, Model, Unit
 from ..guide.gaussian_units import LearnedGaussian
-from ..guide.unit_types import _input_for, blocks_of
+from ..guide.unit_types import blocks_of
 
 # %% ../../nbs/beyond/clusters.ipynb #89a0ebaf
 _STANDS_OUT = 1.8
@@ -83,7 +83,7 @@ def find_clusters(rows: Array, most: int = 32) -> NDArray[np.intp]:
     nearest = ((centers**2).sum(axis=1) - 2 * rows @ centers.T).argmin(axis=1)
     return np.asarray(np.unique(nearest, return_inverse=True)[1], np.intp)
 
-# %% ../../nbs/beyond/clusters.ipynb #fa535bd9
+# %% ../../nbs/beyond/clusters.ipynb #25dac79e
 def detectors(visible: Unit, centers: Array, shares: Array) -> Model:
     """The RBM that best gives each of `centers`, (1 + hidden, visible), its part of the `shares`.
 
@@ -104,7 +104,7 @@ def detectors(visible: Unit, centers: Array, shares: Array) -> Model:
         slope = used @ means - excess[:, None] * means[:n] - shares[:, None] * centers
         return special.logsumexp(log_f) - fit, np.append(excess, slope)
 
-    start = np.append(np.log(shares), _input_for(visible, centers))
+    start = np.append(np.log(shares), visible.input_for(centers))
     best = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 200}).x
     inputs = best[n:].reshape(n, -1)
     bias = best[:n] - visible.log_partition(inputs)

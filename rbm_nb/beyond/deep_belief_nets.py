@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['pass_up', 'pass_down', 'SampledBatch', 'log_conditional', 'bound_terms', 'clamp_label', 'Network', 'unroll',
-           'as_autoencoder', 'as_classifier', 'backpropagate', 'FineTuner', 'scaled_start']
+           'as_autoencoder', 'as_classifier', 'backpropagate', 'FineTuner', 'scaled_start', 'wake']
 
-# %% ../../nbs/beyond/deep_belief_nets.ipynb #c9d1750a
+# %% ../../nbs/beyond/deep_belief_nets.ipynb #96cdd6dc
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.arrays import Array, Random, logsumexp, matmul, namespace
+from ..base.arrays import Array, Random, logsumexp, matmul, namespace, stream
 from ..base.run import Batch
 from rbm_nb.guide.contrastive_divergence import (
     Binary,
@@ -25,7 +25,7 @@ from rbm_nb.guide.contrastive_divergence import (
     Unit,
     free_energy,
 )
-from ..guide.discrimination import _count_inputs
+from ..guide.discrimination import count_inputs
 from ..guide.gaussian_units import Gaussian
 from ..guide.softmax_units import Softmax
 from ..guide.unit_types import Blocks, blocks_of, model_for
@@ -90,7 +90,7 @@ def bound_terms(stack: Sequence[Model], visible: Array, random: Random) -> Array
 # %% ../../nbs/beyond/deep_belief_nets.ipynb #714424b4
 def clamp_label(top: Model, label: int) -> Model:
     """The RBM for p(inputs | label). `top`'s visible layer is the inputs and then one softmax."""
-    n_inputs = _count_inputs(top)
+    n_inputs = count_inputs(top)
     weights, label_weights = top.weights[:n_inputs], top.weights[n_inputs:]
     if not 0 <= label < len(label_weights):
         raise ValueError(f"label must be from 0 to {len(label_weights) - 1}, not {label!r}.")
@@ -238,3 +238,22 @@ def scaled_start(rows: Array, n_hidden: int, visible: Unit, hidden: Unit, seed: 
     usual = pass_up([model], rows).mean(axis=0, keepdims=True)
     model.visible_bias[...] -= matmul(usual, model.weights.mT)[0]  # for the way back down
     return model
+
+# %% ../../nbs/beyond/deep_belief_nets.ipynb #035b87a3
+def wake(stack: Sequence[Model], rows: Array, seed: int = 0) -> list[int]:
+    """Add scaled random weights, in place, to each layer that hardly responds to `rows`.
+
+    `rows` is (cases, visible). Returns the numbers of those layers, from 1 for the lowest.
+    """
+    woken = []
+    for number, model in enumerate(stack, 1):
+        if float(model.hidden_input(rows).var(axis=0).mean()) < 0.25:
+            size, own_seed = len(model.hidden_bias), stream(seed, f"waking {number}")
+            extra = scaled_start(rows, size, model.visible, model.hidden, own_seed)
+            model.weights[...] += extra.weights
+            model.hidden_bias[...] += extra.hidden_bias
+            usual = pass_up([model], rows).mean(axis=0)
+            model.visible_bias[...] -= (extra.weights * usual).sum(axis=1)  # for the way back down
+            woken.append(number)
+        rows = pass_up([model], rows)
+    return woken

@@ -17,14 +17,14 @@ import numpy as np
 from ..base._counts import require_count
 from ..base.arrays import Array, Random, device_of, logsumexp, matmul, namespace, to_numpy
 from ..base.run import Batch
-from .annealing import _checked_bias
+from .annealing import checked_base_bias
 from rbm_nb.guide.contrastive_divergence import (
     MAX_EXACT_UNITS,
     Learner,
     Model,
     Phase,
     Stage,
-    _smaller_layer_visible,
+    smaller_layer_visible,
     free_energy,
     gibbs,
     list_states,
@@ -72,7 +72,7 @@ class Replicas:
         require_count("temperatures", temperatures, 2)
         require_count("ladders", ladders, 1)
         device = device_of(model.weights)
-        self.base_bias = _checked_bias(model, base_bias).copy()
+        self.base_bias = checked_base_bias(model, base_bias).copy()
         self.betas = device.put(np.linspace(0, 1, temperatures))
         self.hidden = device.xp.zeros((temperatures, ladders, len(model.hidden_bias)), np.float32)
         self.swap_rate = device.xp.zeros(temperatures - 1, np.float32)
@@ -182,7 +182,7 @@ def _settle(
 # %% ../../nbs/beyond/tempering.ipynb #bd52bab9
 def _new_ladders(model: Model, base_bias: Array, temperatures: int, n: int) -> list[Replicas]:
     """Ladders from `base_bias` for `n` samples and, if the model is small, from zero biases."""
-    bases = [_checked_bias(model, base_bias)]
+    bases = [checked_base_bias(model, base_bias)]
     if bool(bases[0].any()) and _affordable_steps(model, 20) == _MOST_STEPS:
         bases.append(0 * bases[0])
     room = max(1, _MOST_STATES // (len(bases) * temperatures * sum(model.weights.shape)))
@@ -240,7 +240,7 @@ def exact_samples(model: Model, n: int, *, seed: int | None = 0, means: bool = F
     """
     require_count("n", n, 1)
     device = device_of(model.weights)
-    (small, count), random = _smaller_layer_visible(model, MAX_EXACT_UNITS), Random(seed, device)
+    (small, count), random = smaller_layer_visible(model, MAX_EXACT_UNITS), Random(seed, device)
     listed = partial(list_states, small.visible, len(small.visible_bias))
     numbers, block = device.xp.arange(count), max(1, 2**18 // len(small.hidden_bias))
     blocks = (free_energy(small, listed(numbers[at : at + block])) for at in range(0, count, block))

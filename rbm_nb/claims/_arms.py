@@ -116,14 +116,16 @@ def largest(works: Callable[[float], bool], high: float = 64.0) -> float:
         low, high = (middle, high) if works(middle) else (low, middle)
     return low
 
-# %% ../../nbs/claims/arms.ipynb #1810fab1
+# %% ../../nbs/claims/arms.ipynb #8298d321
 class _Unguarded(Learner):
     def fault(self, probe: Array) -> None:
         return None
 
 
 @dataclass(frozen=True, eq=False)
-class _Settings:
+class Arm:
+    """A way of training on `data`. A method that takes a `seed` is about that seed's run."""
+
     data: Data
     method: Any = ContrastiveDivergence()
     hidden: int = 12
@@ -149,10 +151,6 @@ class _Settings:
 
     def __eq__(self, other: object) -> bool:
         return repr(self) == repr(other)
-
-# %% ../../nbs/claims/arms.ipynb #79315ec4
-class Arm(_Settings):
-    """A way of training on `data`. A method that takes a `seed` is about that seed's run."""
 
     def but(self, **changes: Any) -> "Arm":
         """The same arm with other settings."""

@@ -28,7 +28,7 @@ from rbm_nb.guide.contrastive_divergence import (
 from ..guide.initial_values import stuck_units
 from ..guide.monitoring_progress import mixing_time
 
-# %% ../../nbs/claims/measures.ipynb #8adc5c6a
+# %% ../../nbs/claims/measures.ipynb #beffceb7
 def random_model(seed: int, n_visible: int = 5, n_hidden: int = 3, **units: Any) -> Model:
     """A float64 model whose parameters are all standard normal."""
     normal = np.random.default_rng(seed).standard_normal
@@ -38,7 +38,7 @@ def random_model(seed: int, n_visible: int = 5, n_hidden: int = 3, **units: Any)
 def joint(model: Model) -> tuple[Array, Array, Array]:
     """Every visible state and every binary hidden state, one a row, and the table of p(v, h)."""
     n_visible, n_hidden = model.weights.shape
-    count = getattr(model.visible, "count_states", lambda n: 2**n)(n_visible)
+    count = model.visible.count_states(n_visible)
     visible = list_states(model.visible, n_visible, np.arange(int(count))).astype(float)
     hidden = binary_states(n_hidden).astype(float)
     table = [energy(model, visible, np.tile(state, (len(visible), 1))) for state in hidden]

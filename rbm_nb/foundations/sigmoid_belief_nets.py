@@ -24,8 +24,8 @@ from rbm_nb.base.arrays import (
     softplus,
 )
 from ..base.run import Batch
-from .boltzmann_machines import _all_states, _chains_for, _positive
-from .hopfield_nets import _binary_rows
+from .boltzmann_machines import every_state, chains_for, require_positive
+from .hopfield_nets import binary_rows
 
 # %% ../../nbs/foundations/5_sigmoid_belief_nets.ipynb #373a39eb
 @dataclass(frozen=True, eq=False)
@@ -69,8 +69,8 @@ def ancestral_sample(net: BeliefNet, n_cases: int, random: Random) -> tuple[Arra
 def log_probability(net: BeliefNet, visible: Array) -> Array:
     """log p(v) for each row of `visible`: (cases,), float64, in nats. At most 20 hidden units."""
     (n_visible, n_hidden), xp = net.weights.shape, namespace(net.weights)
-    visible = _binary_rows(visible, net.weights, n_visible)
-    states = _all_states(n_hidden, visible)
+    visible = binary_rows(visible, net.weights, n_visible)
+    states = every_state(n_hidden, visible)
     total = xp.full(len(visible), -np.inf)
     block = max(1, 2**20 // max(visible.shape))  # hidden states at a time, to bound the memory
     for start in range(0, len(states), block):
@@ -96,8 +96,8 @@ def _posterior_sweep(net: BeliefNet, visible: Array, hidden: Array, random: Rand
 
 def posterior_sweep(net: BeliefNet, visible: Array, hidden: Array, random: Random) -> Array:
     """`hidden`, (cases, hidden), after one Gibbs sweep of p(h | v) for each row of `visible`."""
-    visible = _binary_rows(visible, net.weights, net.weights.shape[0])
-    hidden = _binary_rows(hidden, net.weights, net.weights.shape[1])
+    visible = binary_rows(visible, net.weights, net.weights.shape[0])
+    hidden = binary_rows(hidden, net.weights, net.weights.shape[1])
     if len(visible) != len(hidden):
         raise ValueError(f"Give one hidden row per case, not {len(hidden)} for {len(visible)}.")
     _posterior_sweep(net, visible, hidden, random)
@@ -115,7 +115,7 @@ class _Learner:
     """What the two ways to train a belief net share."""
 
     def __init__(self, net: BeliefNet, learning_rate: float, seed: int) -> None:
-        _positive("learning_rate", learning_rate)
+        require_positive("learning_rate", learning_rate)
         self.device = device_of(net.weights)
         self.net = net.to(self.device)
         self.random, self.dials = Random(seed, self.device), Dials(self.device)
@@ -139,12 +139,12 @@ class GibbsLearner(_Learner):
     ) -> None:
         super().__init__(net, learning_rate, seed)
         require_count("sweeps", sweeps)
-        n_cases, self.sweeps = len(_binary_rows(data, net.weights, len(net.weights))), sweeps
+        n_cases, self.sweeps = len(binary_rows(data, net.weights, len(net.weights))), sweeps
         _, self.hidden = ancestral_sample(self.net, n_cases, self.random)
 
     def step(self, batch: Batch) -> None:
         """One update from one batch."""
-        rows = _chains_for(batch, self.hidden, len(self.net.weights))
+        rows = chains_for(batch, self.hidden, len(self.net.weights))
         hidden = self.hidden.take(rows, axis=0)
         for _ in range(self.sweeps):
             _posterior_sweep(self.net, batch.values, hidden, self.random)

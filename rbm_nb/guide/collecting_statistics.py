@@ -18,9 +18,9 @@ from rbm_nb.guide.contrastive_divergence import (
     negative_phase,
 )
 
-# %% ../../nbs/guide/03_collecting_statistics.ipynb #c6e78a43
+# %% ../../nbs/guide/03_collecting_statistics.ipynb #e1ec9ecf
 @dataclass(frozen=True)
-class _Unsampled:
+class _Unsampled(Unit):
     """A layer that passes on its mean where it should have drawn a state."""
 
     unit: Unit
@@ -37,7 +37,7 @@ class _Unsampled:
     def base_energy(self, states: Array) -> Array:
         return self.unit.base_energy(states)
 
-# %% ../../nbs/guide/03_collecting_statistics.ipynb #80b5b6eb
+# %% ../../nbs/guide/03_collecting_statistics.ipynb #b040fa4b
 @dataclass(frozen=True, kw_only=True)
 class CDVariant(ContrastiveDivergence):
     """CD-n with each choice of §3 open. True uses sampled states, and False probabilities.
@@ -63,11 +63,12 @@ class CDVariant(ContrastiveDivergence):
         total_input = model.hidden_input(batch.values)
         mean = model.hidden.mean(total_input)
         drawn = model.hidden.sample(total_input, random, mean)
-        positive = Phase(batch.values, drawn if self.sample_positive else mean)
+        used = drawn if self.sample_positive else mean
+        positive = Phase(batch.values, used, hidden_means=not self.sample_positive)
         negative = negative_phase(chain, drawn if self.sample_hidden else mean, self.steps, random)
         if self.sample_last_hidden:
             last = model.hidden.sample(model.hidden_input(negative.visible), random)
-            negative = Phase(negative.visible, last)
+            negative = Phase(negative.visible, last, hidden_means=False)
         return positive, replace(negative, visible_means=not self.sample_visible)
 
 # %% ../../nbs/guide/03_collecting_statistics.ipynb #26e174bb

@@ -23,7 +23,7 @@ from rbm_nb.guide.contrastive_divergence import (
     Stage,
     Unit,
 )
-from .discrimination import _count_inputs, label_log_probabilities
+from .discrimination import count_inputs, label_log_probabilities
 from .gaussian_units import GaussianUnits
 from .softmax_units import Multinomial, Softmax, draw_counts, softmax
 from .unit_types import base_bias_for, blocks_of
@@ -106,11 +106,11 @@ class DrawnLabels(Stage):
 
     def start(self, learner: Learner) -> None:
         """Refuse a model with no label."""
-        _count_inputs(learner.model)
+        count_inputs(learner.model)
 
     def adjust_batch(self, learner: Learner, batch: Batch) -> Batch:
         """The batch with a label in every row."""
-        n_inputs, rows = _count_inputs(learner.model), batch.values.copy()
+        n_inputs, rows = count_inputs(learner.model), batch.values.copy()
         log_p = label_log_probabilities(learner.model, rows[:, :n_inputs])
         rows[:, n_inputs:] = _fill(Softmax(), log_p, rows[:, n_inputs:], learner.random)
         return Batch(rows, batch.rows, batch.weight)

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['free_energy_gap', 'EarlyStopping']
 
-# %% ../../nbs/guide/06_overfitting.ipynb #fdad026c
+# %% ../../nbs/guide/06_overfitting.ipynb #a91175fe
 import math
 from collections.abc import Callable
 from numbers import Integral
 
 from ..base.arrays import Array
-from ..base.run import Run
+from ..base.run import Ending, Run
 from .contrastive_divergence import Learner, Model, Stage, free_energy
 
 # %% ../../nbs/guide/06_overfitting.ipynb #a1dc0eac
@@ -29,36 +29,8 @@ def free_energy_gap(model: Model, train: Array, validation: Array) -> float:
             )
     return float(free_energy(model, validation).mean() - free_energy(model, train).mean())
 
-# %% ../../nbs/guide/06_overfitting.ipynb #f43c2823
-class _Keeper(Stage):
-    """Holds the best model so far, and remembers its score to save computing it again."""
-
-    score: Callable[[Model], float]
-    _kept: Model | None = None
-
-    def start(self, learner: Learner) -> None:
-        """Keep the best parameters in the learner's memory, so that they are saved with it."""
-        kept = {name: array.copy() for name, array in learner.model.parameters.items()}
-        learner.memory.update({f"best_{name}": array for name, array in kept.items()})
-        self._kept = learner.model.with_parameters(kept)
-        self._scored_step, self._record = math.nan, math.nan
-
-    def best(self, run: Run) -> Model:
-        """The better of the kept model and the run's present one. Neither is copied."""
-        return max(run.learner.model, self._kept_model(), key=self._score)
-
-    def _kept_model(self) -> Model:
-        if self._kept is None:
-            raise ValueError("EarlyStopping must also be one of the Learner's `stages`.")
-        return self._kept
-
-    def _score(self, model: Model) -> float:
-        if math.isnan(score := self.score(model)):
-            raise ValueError("The early-stopping score is NaN. Check the validation rows.")
-        return score
-
-# %% ../../nbs/guide/06_overfitting.ipynb #9355b69f
-class EarlyStopping(_Keeper):
+# %% ../../nbs/guide/06_overfitting.ipynb #12ad6eef
+class EarlyStopping(Stage):
     """Keeps the model with the highest `score`, and stops after `patience` looks without a gain.
 
     Pass it to the `Learner` as a stage and to the `Run` as a callback. Then ask for `best`.
@@ -70,6 +42,14 @@ class EarlyStopping(_Keeper):
             if not isinstance(value, Integral) or int(value) < 1:
                 raise ValueError(f"{name} must be a whole number, at least 1, not {value!r}.")
         self.score, self.every, self.patience = score, every, patience
+        self._kept: Model | None = None
+
+    def start(self, learner: Learner) -> None:
+        """Keep the best parameters in the learner's memory, so that they are saved with it."""
+        kept = {name: array.copy() for name, array in learner.model.parameters.items()}
+        learner.memory.update({f"best_{name}": array for name, array in kept.items()})
+        self._kept = learner.model.with_parameters(kept)
+        self._scored_step, self._record = math.nan, math.nan
 
     def __call__(self, run: Run) -> None:
         """Look at the run, if it is time to."""
@@ -87,6 +67,22 @@ class EarlyStopping(_Keeper):
             self._scored_step = run.memory["best_step"] = run.steps
             self._record, waited = score, 0
         if waited >= self.patience:
-            run.stop(f"Stopped early: no gain on held-out data in {self.patience} looks.")
+            run.stop(
+                f"Stopped early: no gain on held-out data in {self.patience} looks.", Ending.NO_GAIN
+            )
             waited = 0
         run.memory["waited"] = waited
+
+    def best(self, run: Run) -> Model:
+        """The better of the kept model and the run's present one. Neither is copied."""
+        return max(run.learner.model, self._kept_model(), key=self._score)
+
+    def _kept_model(self) -> Model:
+        if self._kept is None:
+            raise ValueError("EarlyStopping must also be one of the Learner's `stages`.")
+        return self._kept
+
+    def _score(self, model: Model) -> float:
+        if math.isnan(score := self.score(model)):
+            raise ValueError("The early-stopping score is NaN. Check the validation rows.")
+        return score

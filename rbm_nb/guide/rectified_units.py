@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Binomial', 'Rectified', 'why_no_likelihood']
 
-# %% ../../nbs/guide/13c_rectified_units.ipynb #e41c1432
+# %% ../../nbs/guide/13c_rectified_units.ipynb #f168a9ad
 import math
 from dataclasses import dataclass
 from typing import NoReturn
@@ -22,14 +22,14 @@ from rbm_nb.base.arrays import (
     normal_cdf,
     softplus,
 )
-from .contrastive_divergence import Model
+from .contrastive_divergence import Model, Unit
 from .gaussian_units import gaussian_coupling
 from .initial_values import logit
 from .unit_types import blocks_of
 
-# %% ../../nbs/guide/13c_rectified_units.ipynb #b8786df8
+# %% ../../nbs/guide/13c_rectified_units.ipynb #404b2ee3
 @dataclass(frozen=True)
-class Binomial:
+class Binomial(Unit):
     """Units that count how many of their binary `copies` are on. Arrays are (cases, units)."""
 
     copies: int
@@ -77,9 +77,9 @@ _NO_ENERGY = (
     "Gaussian units."
 )
 
-# %% ../../nbs/guide/13c_rectified_units.ipynb #7e63d670
+# %% ../../nbs/guide/13c_rectified_units.ipynb #997acb9b
 @dataclass(frozen=True)
-class Rectified:
+class Rectified(Unit):
     """Noisy rectified linear units, max(0, x + noise). Arrays are (cases, units).
 
     The `noise` is "logistic", of variance σ(x) as in Nair and Hinton, or "unit" as in the guide.
@@ -119,10 +119,6 @@ class Rectified:
         grid = np.linspace(-4 if self.noise == "unit" else -2.25, 8, 1000)
         table = np.interp(mean, self.mean(grid), grid)
         return np.where(mean < 0, np.nan, np.where(mean > 8, mean, table))
-
-    def count_states(self, n_units: int) -> float:
-        """Real states cannot be listed."""
-        return math.inf
 
 # %% ../../nbs/guide/13c_rectified_units.ipynb #2c7d4188
 def why_no_likelihood(model: Model) -> str | None:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['softmax', 'draw_counts', 'Multinomial', 'Softmax']
 
-# %% ../../nbs/guide/13a_softmax_units.ipynb #7600cac8
+# %% ../../nbs/guide/13a_softmax_units.ipynb #f07306b5
 import math
 from dataclasses import dataclass, field
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from ..base._counts import require_count
 from ..base.arrays import Array, Random, log_factorial, logsumexp, namespace
+from .contrastive_divergence import Unit
 
 # %% ../../nbs/guide/13a_softmax_units.ipynb #8fffd41e
 def softmax(total_input: Array) -> Array:
@@ -42,9 +43,14 @@ def draw_counts(probability: Array, draws: int, random: Random, used: Array = No
     xp.add.at(counts, hits, counted.ravel().astype(counts.dtype))
     return counts.reshape(probability.shape)
 
-# %% ../../nbs/guide/13a_softmax_units.ipynb #a5642abe
+# %% ../../nbs/guide/13a_softmax_units.ipynb #35582fb3
 @dataclass(frozen=True)
-class _Groups:
+class Multinomial(Unit):
+    """Groups of `size` units, each holding the counts of `draws` draws from its softmax.
+
+    With no `size` the whole layer is one group. Total inputs and states are (cases, units).
+    """
+
     draws: int
     size: int | None = None
 
@@ -55,16 +61,35 @@ class _Groups:
         object.__setattr__(self, "draws", int(self.draws))
         object.__setattr__(self, "size", self.size and int(self.size))
 
-    def sized(self, n_units: int) -> "_Groups":
-        """This layer, if `n_units` is a whole number of groups."""
-        if n_units % (self.size or 1):
-            raise ValueError(f"{n_units} units do not divide into groups of size {self.size}.")
-        return self
-
     def groups(self, array: Array) -> Array:
         """(cases, units) as (cases, groups, options)."""
         size = self.sized(array.shape[-1]).size or array.shape[-1]
         return array.reshape(*array.shape[:-1], array.shape[-1] // size, size)
+
+    def mean(self, total_input: Array) -> Array:
+        """Each unit's mean count."""
+        return self.draws * softmax(self.groups(total_input)).reshape(total_input.shape)
+
+    def sample(self, total_input: Array, random: Random, mean: Array = None) -> Array:
+        """One random state of the layer for each case."""
+        probability = softmax(self.groups(total_input))
+        return draw_counts(probability, self.draws, random).reshape(total_input.shape)
+
+    def log_partition(self, total_input: Array) -> Array:
+        """draws × log Σ exp(x), summed over the groups: (cases,), float64."""
+        return self.draws * logsumexp(self.groups(total_input)).sum(axis=-1)
+
+    def base_energy(self, states: Array) -> Array:
+        """Minus the log of how many orders of drawing give these counts: (cases,), float64."""
+        n_groups = self.groups(states).shape[-2]
+        repeats = log_factorial(states.astype(np.float64)).sum(axis=-1)
+        return repeats - n_groups * math.lgamma(self.draws + 1)
+
+    def sized(self, n_units: int) -> "Multinomial":
+        """This layer, if `n_units` is a whole number of groups."""
+        if n_units % (self.size or 1):
+            raise ValueError(f"{n_units} units do not divide into groups of size {self.size}.")
+        return self
 
     def input_for(self, mean: Array) -> Array:
         """A total input that gives this `mean`."""
@@ -90,33 +115,6 @@ class _Groups:
             counts += option[..., None] == options
             rank = rank - starts[option]
         return counts.reshape(len(numbers), n_units)
-
-# %% ../../nbs/guide/13a_softmax_units.ipynb #630484a0
-@dataclass(frozen=True)
-class Multinomial(_Groups):
-    """Groups of `size` units, each holding the counts of `draws` draws from its softmax.
-
-    With no `size` the whole layer is one group. Total inputs and states are (cases, units).
-    """
-
-    def mean(self, total_input: Array) -> Array:
-        """Each unit's mean count."""
-        return self.draws * softmax(self.groups(total_input)).reshape(total_input.shape)
-
-    def sample(self, total_input: Array, random: Random, mean: Array = None) -> Array:
-        """One random state of the layer for each case."""
-        probability = softmax(self.groups(total_input))
-        return draw_counts(probability, self.draws, random).reshape(total_input.shape)
-
-    def log_partition(self, total_input: Array) -> Array:
-        """draws × log Σ exp(x), summed over the groups: (cases,), float64."""
-        return self.draws * logsumexp(self.groups(total_input)).sum(axis=-1)
-
-    def base_energy(self, states: Array) -> Array:
-        """Minus the log of how many orders of drawing give these counts: (cases,), float64."""
-        n_groups = self.groups(states).shape[-2]
-        repeats = log_factorial(states.astype(np.float64)).sum(axis=-1)
-        return repeats - n_groups * math.lgamma(self.draws + 1)
 
 # %% ../../nbs/guide/13a_softmax_units.ipynb #08c05706
 @dataclass(frozen=True)

@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = ['Spin', 'blocks_of', 'base_bias_for', 'model_for', 'Blocks']
 
-# %% ../../nbs/guide/13_unit_types.ipynb #1303e2b8
+# %% ../../nbs/guide/13_unit_types.ipynb #c0430484
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -31,15 +33,16 @@ from rbm_nb.guide.contrastive_divergence import (
     Model,
     Phase,
     Unit,
+    as_unit,
     binary_states,
     count_states,
     list_states,
 )
-from .initial_values import initial_model, logit
+from .initial_values import initial_model
 
-# %% ../../nbs/guide/13_unit_types.ipynb #9ea84d22
+# %% ../../nbs/guide/13_unit_types.ipynb #8047e3ab
 @dataclass(frozen=True)
-class Spin:
+class Spin(Unit):
     """A layer of units that are −1 or 1. Total inputs and states are (cases, units)."""
 
     def mean(self, total_input: Array) -> Array:
@@ -71,34 +74,14 @@ class Spin:
         """The states with these `numbers`, (count,), as (count, n_units)."""
         return 2 * binary_states(n_units, numbers) - 1
 
-# %% ../../nbs/guide/13_unit_types.ipynb #fc17fda5
-def _require_unit(unit: Any) -> None:
-    if isinstance(unit, type):
-        raise ValueError(f"{unit.__name__} is a class. Call it, as in Spin(), to get a unit.")
-    if not (hasattr(unit, "mean") and hasattr(unit, "sample")):
-        raise ValueError(f"Expected a type of unit, such as Binary() or Spin(), not {unit!r}.")
-
-
-def _sized(unit: Any, n_units: int) -> Any:
-    """`unit`, checked and made ready for a layer of `n_units`, if it cares about its size."""
-    return unit.sized(n_units) if hasattr(unit, "sized") else unit
-
-
-def _input_for(unit: Any, mean: Array) -> Array:
-    """The inverse of `unit.mean`, or no input at all for a unit that does not know it."""
-    if isinstance(unit, Binary):
-        return logit(mean)
-    return unit.input_for(mean) if hasattr(unit, "input_for") else np.zeros_like(mean)
-
-# %% ../../nbs/guide/13_unit_types.ipynb #fcbb53ab
+# %% ../../nbs/guide/13_unit_types.ipynb #ff53ac48
 def blocks_of(unit: Any, n_units: int) -> list[tuple[Any, slice]]:
     """Each simple type of unit in a layer of `n_units`, with the slice that it holds."""
-    if not hasattr(unit, "parts"):
-        return [(unit, slice(0, n_units))]
-    ends = np.cumsum([size for _, size in unit.parts]).tolist()
-    return [(u, slice(end - size, end)) for (u, size), end in zip(unit.parts, ends, strict=True)]
+    parts = getattr(unit, "parts", [(unit, n_units)])  # `Blocks`, below, has several
+    ends = accumulate(size for _, size in parts)
+    return [(u, slice(end - size, end)) for (u, size), end in zip(parts, ends, strict=True)]
 
-# %% ../../nbs/guide/13_unit_types.ipynb #f065dd07
+# %% ../../nbs/guide/13_unit_types.ipynb #3a08f5bd
 def _observed_sums(data: Any) -> tuple[NDArray[np.float64], Any]:
     """Each column's sum and count, leaving out NaN."""
     total = to_numpy(data.sum(axis=0, dtype=np.float64)).ravel()
@@ -113,14 +96,13 @@ def base_bias_for(data: Any, unit: Unit) -> NDArray[np.float64]:
 
     NaN is left out. Two imagined cases, at the mean that no input gives, keep every bias finite.
     """
-    _require_unit(unit)
     if data.ndim != 2:
         raise ValueError(f"Expected data of shape (cases, visible), not {data.shape}.")
-    (total, count), unit = _observed_sums(data), _sized(unit, data.shape[1])
-    if learned := getattr(unit, "parameters", None):  # a trained layer's may be on a GPU
-        unit = unit.with_parameters({name: to_numpy(array) for name, array in learned.items()})
+    unit, (total, count) = as_unit(unit, data.shape[1]), _observed_sums(data)
+    if learned := unit.parameters:  # a trained layer's may be on a GPU
+        unit = as_unit(unit.with_parameters({k: to_numpy(array) for k, array in learned.items()}))
     with np.errstate(all="ignore"):
-        bias = _input_for(unit, (total + 2 * unit.mean(np.zeros_like(total))) / (count + 2))
+        bias = unit.input_for((total + 2 * unit.mean(np.zeros_like(total))) / (count + 2))
     if len(wrong := np.flatnonzero(~np.isfinite(bias))):
         part = next(part for part, at in blocks_of(unit, len(bias)) if wrong[0] < at.stop)
         raise ValueError(
@@ -129,7 +111,7 @@ def base_bias_for(data: Any, unit: Unit) -> NDArray[np.float64]:
         )
     return np.asarray(bias)
 
-# %% ../../nbs/guide/13_unit_types.ipynb #0419a9c3
+# %% ../../nbs/guide/13_unit_types.ipynb #90e9330b
 def model_for(
     data: Any,
     n_hidden: int,
@@ -146,19 +128,18 @@ def model_for(
     plain = initial_model(
         data, n_hidden, scale=scale, hidden_bias=hidden_bias, visible_bias=bias, seed=seed
     )
-    hidden = _sized(Binary() if hidden is None else hidden, n_hidden)
-    _require_unit(hidden)
-    if getattr(hidden, "parameters", None):
-        raise ValueError(
-            "A hidden unit's variance cannot be learned, because its weights can undo any change "
-            "of scale. Use Gaussian() in the hidden layer."
-        )
-    typed = replace(plain, visible=_sized(visible, len(bias)), hidden=hidden)
+    hidden = as_unit(Binary() if hidden is None else hidden, n_hidden)
+    for part, _ in blocks_of(hidden, n_hidden):
+        if part.why_not_hidden:
+            raise ValueError(part.why_not_hidden)
+    typed = replace(plain, visible=as_unit(visible, len(bias)), hidden=hidden)
     return typed.to(device or device_of(data))
 
-# %% ../../nbs/guide/13_unit_types.ipynb #d59da5a4
+# %% ../../nbs/guide/13_unit_types.ipynb #241f16cc
 @dataclass(frozen=True)
-class _SideBySide:
+class Blocks(Unit):
+    """A layer of several types side by side. `parts` is a (unit, number of units) pair for each."""
+
     parts: Sequence[tuple[Unit, int]]
 
     def __post_init__(self) -> None:
@@ -168,80 +149,18 @@ class _SideBySide:
             raise ValueError("Give (unit, size) pairs, as in Blocks([(Binary(), 9), (Spin(), 3)]).")
         flat: list[tuple[Unit, int]] = []
         for unit, size in parts:
-            _require_unit(unit)
-            require_count("A block's size", size)
-            flat += getattr(_sized(unit, size), "parts", [(_sized(unit, size), int(size))])
+            size = require_count("A block's size", size)
+            flat += [(u, at.stop - at.start) for u, at in blocks_of(as_unit(unit, size), size)]
         object.__setattr__(self, "parts", tuple(flat))
-        object.__setattr__(self, "_blocks", blocks_of(self, 0))
 
-    def _split(self, array: Array) -> list[tuple[Any, Array]]:
+    @cached_property
+    def _blocks(self) -> list[tuple[Unit, slice]]:
+        return blocks_of(self, 0)
+
+    def _split(self, array: Array) -> list[tuple[Unit, Array]]:
         """Each block's unit, and its columns of `array`."""
         self.sized(array.shape[-1])
-        return [(unit, array[..., at]) for unit, at in self.__dict__["_blocks"]]
-
-    def sized(self, n_units: int) -> Any:
-        """This layer, if its blocks add up to `n_units`."""
-        if n_units != (total := sum(size for _, size in self.parts)):
-            raise ValueError(f"The blocks hold {total} units in all, but the layer has {n_units}.")
-        return self
-
-    def input_for(self, mean: Array) -> Array:
-        """The total input that gives this `mean`."""
-        return np.concatenate([_input_for(unit, m) for unit, m in self._split(mean)], axis=-1)
-
-    def count_states(self, n_units: int) -> float:
-        """How many states the layer has, perhaps infinity."""
-        counts = [count_states(unit, size) for unit, size in self.sized(n_units).parts]
-        return math.inf if math.inf in counts else math.prod(counts)
-
-    def list_states(self, n_units: int, numbers: Array) -> Array:
-        """The states with these `numbers`, (count,), as (count, n_units)."""
-        columns = []
-        for unit, size in self.parts:
-            count = count_states(unit, size)
-            columns.append(list_states(unit, size, numbers % count))
-            numbers = numbers // count
-        return concatenate(columns, axis=-1)
-
-# %% ../../nbs/guide/13_unit_types.ipynb #06464c30
-@dataclass(frozen=True)
-class _Learning(_SideBySide):
-    """Passes on the blocks' own parameters, each with its block's number added to its name."""
-
-    def _own(self, number: int, arrays: Mapping[str, Array]) -> dict[str, Array]:
-        names = getattr(self.parts[number][0], "parameters", {})
-        return {name: arrays[f"{name}_{number}"] for name in names}
-
-    @property
-    def parameters(self) -> dict[str, Array]:
-        """The arrays that the blocks learn, by name."""
-        return {
-            f"{name}_{number}": array
-            for number, (unit, _) in enumerate(self.parts)
-            for name, array in getattr(unit, "parameters", {}).items()
-        }
-
-    def with_parameters(self, arrays: Mapping[str, Array]) -> Any:
-        """The same blocks, holding these `arrays`, named like `parameters`."""
-        parts: list[tuple[Any, int]] = list(self.parts)
-        for number, (unit, size) in enumerate(parts):
-            if own := self._own(number, arrays):
-                parts[number] = unit.with_parameters(own), size
-        return replace(self, parts=parts)
-
-    def write_moves(
-        self, moves: Mapping[str, Array], positive: Phase, negative: Phase, rate: Array
-    ) -> None:
-        """Let each block write the moves of its own parameters."""
-        for number, (unit, at) in enumerate(self.__dict__["_blocks"]):
-            if own := self._own(number, moves):
-                phases = (replace(p, visible=p.visible[..., at]) for p in (positive, negative))
-                unit.write_moves(own, *phases, rate)
-
-# %% ../../nbs/guide/13_unit_types.ipynb #258799cd
-@dataclass(frozen=True)
-class Blocks(_Learning):
-    """A layer of several types side by side. `parts` is a (unit, number of units) pair for each."""
+        return [(unit, array[..., at]) for unit, at in self._blocks]
 
     def mean(self, total_input: Array) -> Array:
         """Each unit's mean state: (cases, units)."""
@@ -260,3 +179,56 @@ class Blocks(_Learning):
     def base_energy(self, states: Array) -> Array:
         """The sum of the blocks' base energies."""
         return sum(unit.base_energy(part) for unit, part in self._split(states))
+
+    def sized(self, n_units: int) -> "Blocks":
+        """This layer, if its blocks add up to `n_units`."""
+        if n_units != (total := self._blocks[-1][1].stop):
+            raise ValueError(f"The blocks hold {total} units in all, but the layer has {n_units}.")
+        return self
+
+    def input_for(self, mean: Array) -> Array:
+        """The total input that gives this `mean`."""
+        return np.concatenate([unit.input_for(m) for unit, m in self._split(mean)], axis=-1)
+
+    def count_states(self, n_units: int) -> float:
+        """How many states the layer has, perhaps infinity."""
+        counts = [count_states(unit, size) for unit, size in self.sized(n_units).parts]
+        return math.inf if math.inf in counts else math.prod(counts)
+
+    def list_states(self, n_units: int, numbers: Array) -> Array:
+        """The states with these `numbers`, (count,), as (count, n_units)."""
+        columns = []
+        for unit, size in self.parts:
+            count = count_states(unit, size)
+            columns.append(list_states(unit, size, numbers % count))
+            numbers = numbers // count
+        return concatenate(columns, axis=-1)
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """The arrays that the blocks learn, each with its block's number added to its name."""
+        return {
+            f"{name}_{number}": array
+            for number, (unit, _) in enumerate(self.parts)
+            for name, array in unit.parameters.items()
+        }
+
+    def with_parameters(self, arrays: Mapping[str, Array]) -> "Blocks":
+        """The same blocks, holding these `arrays`, named like `parameters`."""
+        parts = list(self.parts)
+        for number, (unit, size) in enumerate(parts):
+            if own := self._own(number, arrays):
+                parts[number] = unit.with_parameters(own), size
+        return replace(self, parts=parts)
+
+    def write_moves(
+        self, moves: Mapping[str, Array], positive: Phase, negative: Phase, rate: Array
+    ) -> None:
+        """Let each block write the moves of its own parameters."""
+        for number, (unit, at) in enumerate(self._blocks):
+            if own := self._own(number, moves):
+                up, down = (replace(p, visible=p.visible[..., at]) for p in (positive, negative))
+                unit.write_moves(own, up, down, rate)
+
+    def _own(self, number: int, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        return {name: arrays[f"{name}_{number}"] for name in self.parts[number][0].parameters}

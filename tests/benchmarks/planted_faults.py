@@ -216,7 +216,7 @@ def log_likelihood(rbm, rows, real):
         if min(n_visible, n_hidden) <= 20:
             return rbm.score(rows)
         return rbm.log_likelihood(rows, temperatures=2000, chains=40).value
-    model = rbm._model()[0]
+    model = rbm.model_
     hidden = binary_states(n_hidden)
     x = model.visible_input(hidden).astype(float)
     log_share = hidden @ model.hidden_bias + model.visible.log_partition(x)

@@ -17,12 +17,12 @@ import json, time
 from rbm_nb import RBM, datasets
 from rbm_nb.base import monitor
 
-frames, draw = [], monitor._Screen.draw
+frames, draw = [], monitor.Screen.draw
 def timed(*arguments):
     start = time.perf_counter()
     draw(*arguments)
     frames.append((start, time.perf_counter()))
-monitor._Screen.draw = timed
+monitor.Screen.draw = timed
 
 RBM({hidden}, epochs={epochs}, random_state=0).fit(datasets.mnist().train, monitor=True)
 drawing, total = sum(end - start for start, end in frames[1:]), frames[-1][1] - frames[0][1]
