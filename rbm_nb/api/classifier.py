@@ -14,6 +14,15 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from ..base._feed import spaced_rows
+from ..base.arrays import Array, Device, get_device, namespace, stream, to_numpy
+from ..base.run import Run
+from ..beyond.deep_belief_nets import clamp_label
+from ..beyond.self_tuning import rate_factor, widest_variance
 from ..fitting.estimator import RBM_SAVED, Callback, Checkpoint, Estimator, rbm_shapes
 from ..fitting.job import Job
 from ..fitting.recipes import first_model
@@ -27,29 +36,6 @@ from rbm_nb.fitting.runs import (
     watched,
 )
 from ..fitting.settings import AUTO, Settings, falling, is_auto
-from ..tables.column_types import choose_layout
-from rbm_nb.tables.inputs import (
-    FILL_FIRST,
-    Data,
-    Rows,
-    by_blocks,
-    check_labels,
-    check_rows,
-    extent,
-    is_frame,
-    joined,
-    one_hot,
-    with_average,
-)
-from sklearn.base import ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted
-
-from ..base._feed import spaced_rows
-from ..base.arrays import Array, Device, get_device, namespace, stream, to_numpy
-from ..base.run import Run
-from ..beyond.deep_belief_nets import clamp_label
-from ..beyond.self_tuning import rate_factor, widest_variance
 from rbm_nb.guide.contrastive_divergence import (
     ARRAYS,
     Binary,
@@ -70,6 +56,20 @@ from ..guide.missing_values import DrawnLabels
 from ..guide.rectified_units import Rectified
 from ..guide.softmax_units import Softmax
 from ..guide.unit_types import Blocks, blocks_of
+from ..tables.column_types import choose_layout
+from rbm_nb.tables.inputs import (
+    FILL_FIRST,
+    Data,
+    Rows,
+    by_blocks,
+    check_labels,
+    check_rows,
+    extent,
+    is_frame,
+    joined,
+    one_hot,
+    with_average,
+)
 
 # %% ../../nbs/api/classifier.ipynb #75666e8f
 _WEIGHT = Setting(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConditionalRBM']
 
-# %% ../../nbs/api/conditional.ipynb #9b4bd3aa
+# %% ../../nbs/api/conditional.ipynb #8c7f9a44
 import math
 import warnings
 from collections.abc import Callable
@@ -14,24 +14,8 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from ..fitting.estimator import Callback, Checkpoint, Estimator, rbm_shapes
-from ..fitting.job import Job
-from ..fitting.recipes import first_model
-from rbm_nb.fitting.runs import (
-    Task,
-    both_curves,
-    new_task,
-    require_rows,
-    require_training_room,
-    stages_for,
-    watched,
-)
-from ..fitting.settings import AUTO, Settings, falling, is_auto, seed_of
-from ..tables.column_types import choose_layout
-from ..tables.frames import new_frame
-from ..tables.inputs import Data, Rows, by_blocks, check_finite, check_rows, is_frame
-from ..tables.layout import Layout
 from scipy import sparse
+from sklearn.utils import TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
 from ..base._counts import require_count
@@ -61,6 +45,19 @@ from rbm_nb.beyond.sequences import (
     sample_frame,
     windows,
 )
+from ..fitting.estimator import Callback, Checkpoint, Estimator, rbm_shapes
+from ..fitting.job import Job
+from ..fitting.recipes import first_model
+from rbm_nb.fitting.runs import (
+    Task,
+    both_curves,
+    new_task,
+    require_rows,
+    require_training_room,
+    stages_for,
+    watched,
+)
+from ..fitting.settings import AUTO, Settings, falling, is_auto, seed_of
 from rbm_nb.guide.contrastive_divergence import (
     ARRAYS,
     Binary,
@@ -71,8 +68,12 @@ from rbm_nb.guide.contrastive_divergence import (
 from ..guide.introduction import COUNT, SETTINGS, SIZE, Setting
 from ..guide.learning_rate import LinearDecay, Schedule
 from ..guide.rectified_units import why_no_likelihood
+from ..tables.column_types import choose_layout
+from ..tables.frames import new_frame
+from ..tables.inputs import Data, Rows, by_blocks, check_finite, check_rows, is_frame
+from ..tables.layout import Layout
 
-# %% ../../nbs/api/conditional.ipynb #f74a51d1
+# %% ../../nbs/api/conditional.ipynb #df3b8d9c
 _NO_GAPS = "Fill the gaps, or cut the sequence at them and pass the pieces as a list."
 
 
@@ -80,14 +81,14 @@ def _axes(X: Any) -> int:
     """How deeply `X` is nested, judged by its first element, so that ragged lists count too."""
     if isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and X.dtype == object):
         return 1 + _axes(next(iter(X), 0))
-    return int(getattr(X, "ndim", 0))
+    return int(getattr(X, "ndim", None) or np.asarray(X).ndim)
 
 
 def _table(estimator: Any, X: Any, name: str, reset: bool) -> Any:
     if _axes(X) != 2 or (isinstance(X, list | tuple) and len(set(map(np.shape, X))) > 1):
         raise ValueError(
             f"{name} must be a sequence of shape (frames, columns), and only a list or a 3-D array "
-            "can hold several. A single series needs its one column: series.reshape(-1, 1)."
+            "can hold several. Reshape your data if it is a single series: series.reshape(-1, 1)."
         )
     table = check_rows(estimator, X, reset=reset, name=name)
     if not is_frame(table):
@@ -246,7 +247,7 @@ def _rounded_out(low: Array, high: Array) -> Array:
     """Bounds in quarters, (2, units). Exact ones would give away the last frame of a trend."""
     return np.where(low == high, low, np.stack([np.floor(4 * low), np.ceil(4 * high)]) / 4)
 
-# %% ../../nbs/api/conditional.ipynb #90fb7fe9
+# %% ../../nbs/api/conditional.ipynb #d792095d
 class ConditionalRBM(Estimator):
     """An RBM over each frame of a sequence, given the frames before it.
 
@@ -328,7 +329,7 @@ class ConditionalRBM(Estimator):
         return self._fit(Data(X, y, validation), monitor, callback, checkpoint)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """One pass over the sequences X, which counts as an epoch. The first settles each "auto"."""
+        """One pass over the chunk X, which counts as an epoch. The first settles each "auto"."""
         return self._partial_fit(Data(X))
 
     def predict(self, X: Any) -> Any:
@@ -345,6 +346,10 @@ class ConditionalRBM(Estimator):
         """The hidden units' probabilities: (frames − order_, hidden) for each sequence."""
         data, means = self._by_window(X, lambda m, rows: m.hidden.mean(m.hidden_input(rows)))
         return data.packed(means)
+
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Any:
+        """`fit`, and then `transform`."""
+        return self.fit(X, y, **options).transform(X)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the root mean square error one frame ahead, with real columns standardised."""
@@ -437,7 +442,8 @@ class ConditionalRBM(Estimator):
         if (longest := max(data.lengths)) <= self.order_:
             raise ValueError(
                 f"With order={self.order_}, {name} needs a sequence of {self.order_ + 1} frames or "
-                f"more, and its longest has {longest}. Pass longer sequences, or lower `order`."
+                f"more, and its longest has {longest} sample{'s' * (longest != 1)}. Pass longer "
+                "sequences, or lower `order`."
             )
 
     def _pinned(self, units: Array) -> Array:
@@ -540,3 +546,8 @@ class ConditionalRBM(Estimator):
 
     def _size(self) -> str:
         return "{:,} visible × {:,} hidden, order {}".format(*self.weights_.shape, self.order_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.transformer_tags = True, TransformerTags(["float32"])
+        return tags

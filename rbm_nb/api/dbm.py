@@ -15,42 +15,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from ..fitting.estimator import Estimator, Features
-from ..fitting.job import Job
-from ..fitting.likelihood import Normalizer, draw_samples
-from rbm_nb.fitting.recipes import (
-    choose,
-    first_model,
-    mostly_clusters,
-    usual_hidden_bias,
-    usual_scale,
-)
-from rbm_nb.fitting.runs import (
-    Task,
-    curves_of,
-    new_task,
-    rbm_pace,
-    rbm_panels,
-    rbm_task,
-    require_training_room,
-    shape_of,
-    stages_for,
-    watched,
-)
-from ..fitting.settings import AUTO, Settings, is_auto
-from ..tables.frames import contents, label_of
-from rbm_nb.tables.inputs import (
-    FILL_FIRST,
-    Data,
-    Rows,
-    as_rows,
-    by_blocks,
-    check_rows,
-    extent,
-    is_frame,
-    weighted_mean,
-)
-from ..tables.layout import Layout, check_states, over_states
 from sklearn.utils.validation import check_is_fitted
 
 from ..base._counts import require_count
@@ -77,12 +41,48 @@ from rbm_nb.beyond.deep_boltzmann_machines import (
     mean_field_free_energy,
     pretraining_model,
 )
+from ..fitting.estimator import Estimator, Features
+from ..fitting.job import Job
+from ..fitting.likelihood import Normalizer, draw_samples
+from rbm_nb.fitting.recipes import (
+    choose,
+    first_model,
+    mostly_clusters,
+    usual_hidden_bias,
+    usual_scale,
+)
+from rbm_nb.fitting.runs import (
+    Task,
+    curves_of,
+    new_task,
+    rbm_pace,
+    rbm_panels,
+    rbm_task,
+    require_training_room,
+    shape_of,
+    stages_for,
+    watched,
+)
+from ..fitting.settings import AUTO, Settings, is_auto
 from ..guide.contrastive_divergence import Binary, Model
 from ..guide.gaussian_units import Gaussian
 from ..guide.initial_values import base_rate_bias
 from ..guide.learning_rate import LinearDecay, Piecewise, Schedule
 from ..guide.monitoring_progress import reconstruct
 from ..guide.varieties_of_cd import PersistentCD
+from ..tables.frames import contents, label_of
+from rbm_nb.tables.inputs import (
+    FILL_FIRST,
+    Data,
+    Rows,
+    as_rows,
+    by_blocks,
+    check_rows,
+    extent,
+    is_frame,
+    weighted_mean,
+)
+from ..tables.layout import Layout, check_states, over_states
 
 # %% ../../nbs/api/dbm.ipynb #1af473e6
 def _given_sizes(n_hidden: Any) -> tuple[int, ...]:

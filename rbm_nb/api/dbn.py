@@ -14,30 +14,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from ..fitting.estimator import Callback, Checkpoint, Estimator, Features
-from ..fitting.job import Job, RunState
-from ..fitting.likelihood import Normalizer, fair_samples
-from ..fitting.recipes import choose, first_model
-from rbm_nb.fitting.runs import (
-    Task,
-    rbm_panels,
-    rbm_task,
-    require_rows,
-    require_training_room,
-    shape_of,
-)
-from ..fitting.settings import SCHEDULED, Settings, is_auto, seed_of
-from rbm_nb.tables.inputs import (
-    Data,
-    Rows,
-    by_blocks,
-    check_labels,
-    check_weights,
-    joined,
-    one_hot,
-    weighted_mean,
-)
-from ..tables.layout import Layout, check_states
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
@@ -53,6 +29,19 @@ from rbm_nb.beyond.deep_belief_nets import (
     pass_down,
     pass_up,
 )
+from ..fitting.estimator import Callback, Checkpoint, Estimator, Features
+from ..fitting.job import Job, RunState
+from ..fitting.likelihood import Normalizer, fair_samples
+from ..fitting.recipes import choose, first_model
+from rbm_nb.fitting.runs import (
+    Task,
+    rbm_panels,
+    rbm_task,
+    require_rows,
+    require_training_room,
+    shape_of,
+)
+from ..fitting.settings import SCHEDULED, Settings, is_auto, seed_of
 from ..guide.collecting_statistics import guide_statistics
 from ..guide.contrastive_divergence import ARRAYS, Binary, Model, Unit
 from ..guide.discrimination import label_log_probabilities
@@ -60,6 +49,17 @@ from ..guide.introduction import SETTINGS, Choice, Source
 from ..guide.rectified_units import why_no_likelihood
 from ..guide.softmax_units import Softmax
 from ..guide.unit_types import Blocks, base_bias_for
+from rbm_nb.tables.inputs import (
+    Data,
+    Rows,
+    by_blocks,
+    check_labels,
+    check_weights,
+    joined,
+    one_hot,
+    weighted_mean,
+)
+from ..tables.layout import Layout, check_states
 
 # %% ../../nbs/api/dbn.ipynb #33b6a52c
 #: The arguments of `RBM` that may differ from layer to layer.

@@ -16,9 +16,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from ..fitting.recipes import MOST_UNITS_FOR_JUMPS
-from ..fitting.settings import is_auto
-from ..tables.layout import Layout
 
 from ..base.arrays import Array, Random
 from ..base.monitor import NO_MATHS
@@ -33,8 +30,11 @@ from rbm_nb.beyond.diagnosis import (
     wrong_unit_type,
 )
 from ..beyond.tempering import JumpingPCD, ParallelTempering
+from ..fitting.recipes import MOST_UNITS_FOR_JUMPS
+from ..fitting.settings import is_auto
 from ..guide.contrastive_divergence import Binary, gibbs
 from ..guide.gaussian_units import GaussianUnits
+from ..tables.layout import Layout
 
 # %% ../../nbs/api/findings.ipynb #98abddec
 @dataclass(frozen=True, eq=False)

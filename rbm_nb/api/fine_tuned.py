@@ -14,29 +14,6 @@ from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
-from ..fitting.estimator import Estimator, Features
-from ..fitting.job import Job
-from rbm_nb.fitting.runs import (
-    Task,
-    both_curves,
-    new_task,
-    require_training_room,
-    shape_of,
-    stages_for,
-    watched,
-)
-from ..fitting.settings import Settings, falling, is_auto
-from rbm_nb.tables.inputs import (
-    Data,
-    Rows,
-    by_blocks,
-    check_finite,
-    check_rows,
-    is_frame,
-    joined,
-    weighted_mean,
-    with_average,
-)
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -57,14 +34,37 @@ from rbm_nb.beyond.deep_belief_nets import (
     wake,
 )
 from ..beyond.self_tuning import widest_variance
+from ..fitting.estimator import Estimator, Features
+from ..fitting.job import Job
+from rbm_nb.fitting.runs import (
+    Task,
+    both_curves,
+    new_task,
+    require_training_room,
+    shape_of,
+    stages_for,
+    watched,
+)
+from ..fitting.settings import Settings, falling, is_auto
 from ..guide.contrastive_divergence import Binary, Model
 from ..guide.gaussian_units import Gaussian, GaussianUnits, sigmas_of
 from ..guide.introduction import Choice, Source
 from ..guide.learning_rate import Schedule, SteeredRate
 from ..guide.softmax_units import Softmax
 from ..guide.unit_types import Blocks, blocks_of
+from rbm_nb.tables.inputs import (
+    Data,
+    Rows,
+    by_blocks,
+    check_finite,
+    check_rows,
+    is_frame,
+    joined,
+    weighted_mean,
+    with_average,
+)
 
-# %% ../../nbs/api/fine_tuned.ipynb #83fcd36f
+# %% ../../nbs/api/fine_tuned.ipynb #89d31cc3
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _Settings(Settings):
     pretraining: Any = True
@@ -77,7 +77,8 @@ class _Settings(Settings):
         asked = self.pretraining
         if not isinstance(asked, bool | np.bool_ | dict):
             raise ValueError(
-                f'pretraining must be True, False or a dict such as {{"epochs": 10}}, not {asked!r}.'
+                'pretraining must be True, False or a dict such as {"epochs": 10}, not '
+                f"{asked!r}."
             )
         if isinstance(asked, dict) and (unknown := [k for k in asked if k not in BY_LAYER]):
             raise ValueError(f"pretraining names {unknown}, but can set only {list(BY_LAYER)}.")

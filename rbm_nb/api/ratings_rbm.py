@@ -17,21 +17,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from ..fitting.estimator import RBM_SAVED, Callback, Checkpoint, Estimator, in_turn, rbm_shapes
-from ..fitting.job import Job
-from ..fitting.runs import Task, both_curves, new_task, require_training_room
-from ..fitting.saving import Contents
-from ..fitting.settings import AUTO, Settings, falling
-from ..tables.inputs import Data, Rows
-from rbm_nb.tables.ratings import (
-    Identifiers,
-    column_numbers,
-    one_of_each_pair,
-    places_on,
-    read_ratings,
-    scale_of,
-    split_columns,
-)
 from scipy import sparse
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score, root_mean_squared_error
@@ -53,11 +38,26 @@ from rbm_nb.beyond.ratings import (
     level_probabilities,
     ratings_model,
 )
+from ..fitting.estimator import RBM_SAVED, Callback, Checkpoint, Estimator, in_turn, rbm_shapes
+from ..fitting.job import Job
+from ..fitting.runs import Task, both_curves, new_task, require_training_room
+from ..fitting.saving import Contents
+from ..fitting.settings import AUTO, Settings, falling
 from ..guide.contrastive_divergence import Model, Stage
 from ..guide.learning_rate import Piecewise, Schedule
 from ..guide.momentum import Momentum
 from ..guide.softmax_units import Softmax
 from ..guide.unit_types import Spin
+from ..tables.inputs import Data, Rows
+from rbm_nb.tables.ratings import (
+    Identifiers,
+    column_numbers,
+    one_of_each_pair,
+    places_on,
+    read_ratings,
+    scale_of,
+    split_columns,
+)
 
 # %% ../../nbs/api/ratings_rbm.ipynb #b4322063
 def _require_flag(name: str, value: Any) -> bool:

@@ -16,6 +16,16 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .findings import Diagnosis, diagnosis_of
+from ..base._counts import require_count
+from ..base._feed import has_gaps
+from ..base.arrays import Array, Device, Random, device_of, get_device, stream, to_numpy
+from ..base.run import DivergenceWarning, Ending, Run
+from ..beyond.annealing import Estimate
+from ..beyond.diagnosis import Case, Commentary, Recorder
+from ..beyond.speed import BundleLearner, bundle
 from rbm_nb.fitting.estimator import (
     RBM_SAVED,
     Callback,
@@ -52,27 +62,6 @@ from rbm_nb.fitting.tuning import (
     trial_columns,
     tune_choice,
 )
-from ..tables.column_types import choose_layout, unit_called
-from rbm_nb.tables.inputs import (
-    Data,
-    Rows,
-    as_rows,
-    by_blocks,
-    check_rows,
-    class_codes,
-    weighted_mean,
-)
-from ..tables.layout import Layout, check_states, over_states
-from sklearn.utils.validation import check_is_fitted
-
-from .findings import Diagnosis, diagnosis_of
-from ..base._counts import require_count
-from ..base._feed import has_gaps
-from ..base.arrays import Array, Device, Random, device_of, get_device, stream, to_numpy
-from ..base.run import DivergenceWarning, Ending, Run
-from ..beyond.annealing import Estimate
-from ..beyond.diagnosis import Case, Commentary, Recorder
-from ..beyond.speed import BundleLearner, bundle
 from rbm_nb.guide.contrastive_divergence import (
     Binary,
     GradientEstimator,
@@ -91,6 +80,17 @@ from ..guide.missing_values import impute, impute_masked
 from ..guide.monitoring_progress import reconstruct
 from ..guide.rectified_units import why_no_likelihood
 from ..guide.unit_types import base_bias_for
+from ..tables.column_types import choose_layout, unit_called
+from rbm_nb.tables.inputs import (
+    Data,
+    Rows,
+    as_rows,
+    by_blocks,
+    check_rows,
+    class_codes,
+    weighted_mean,
+)
+from ..tables.layout import Layout, check_states, over_states
 
 # %% ../../nbs/api/rbm.ipynb #1968dc1f
 _FILL_FIRST = 'Drop such rows, fill them in, or use missing="impute".'

@@ -14,22 +14,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from ..fitting.estimator import RBM_SAVED, Estimator, Features, rbm_shapes
-from ..fitting.job import Job
-from ..fitting.likelihood import check_method, checked_effort, digest
-from ..fitting.runs import Task, both_curves, new_task, require_training_room, stages_for
-from ..fitting.settings import AUTO, Settings, falling
-from rbm_nb.tables.inputs import (
-    Data,
-    Rows,
-    as_matrix,
-    by_blocks,
-    check_rows,
-    check_weights,
-    is_frame,
-    unequal,
-    weighted_mean,
-)
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
@@ -50,8 +34,24 @@ from rbm_nb.beyond.topics import (
     perplexity,
     topic_words,
 )
+from ..fitting.estimator import RBM_SAVED, Estimator, Features, rbm_shapes
+from ..fitting.job import Job
+from ..fitting.likelihood import check_method, checked_effort, digest
+from ..fitting.runs import Task, both_curves, new_task, require_training_room, stages_for
+from ..fitting.settings import AUTO, Settings, falling
 from ..guide.contrastive_divergence import ARRAYS, MAX_EXACT_UNITS, Learner, free_energy
 from ..guide.learning_rate import LinearDecay, Schedule
+from rbm_nb.tables.inputs import (
+    Data,
+    Rows,
+    as_matrix,
+    by_blocks,
+    check_rows,
+    check_weights,
+    is_frame,
+    unequal,
+    weighted_mean,
+)
 
 # %% ../../nbs/api/replicated_softmax.ipynb #af5d2ba1
 _MOST = 2**24  # float32 holds every whole number up to here
@@ -176,7 +176,7 @@ def _main_task(model: TopicModel, s: _Settings, rows: Rows, seed: int) -> Task:
     curves = both_curves("completion", lambda two, m: completion_perplexity(m, *two), *halves)
     return new_task(learner, s, rows, seed, curves, 50)
 
-# %% ../../nbs/api/replicated_softmax.ipynb #4dc68292
+# %% ../../nbs/api/replicated_softmax.ipynb #fdd760d2
 class ReplicatedSoftmax(Features, Estimator):
     """A topic model: an RBM for the word counts of documents of any length.
 
@@ -223,7 +223,7 @@ class ReplicatedSoftmax(Features, Estimator):
         self.max_seconds, self.device, self.random_state = max_seconds, device, random_state
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """One pass over the documents X, which counts as an epoch. The first settles each "auto"."""
+        """One pass over the chunk X, which counts as an epoch. The first settles each "auto"."""
         return self._partial_fit(Data(X, sample_weight=sample_weight))
 
     def transform(self, X: Any) -> Array:

@@ -12,15 +12,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from ..fitting.estimator import Estimator
-from ..fitting.settings import Settings, is_auto, undecayed
-from ..tables.inputs import Data, check_weights
 from sklearn.base import clone
 
 from .rbm import RBM, fit_together, rate_shape
 from ..base.arrays import get_device
 from ..base.results import Results
 from ..base.sweeps import checked_grid, name_of, sweep_points
+from ..fitting.estimator import Estimator
+from ..fitting.settings import Settings, is_auto, undecayed
+from ..tables.inputs import Data, check_weights
 
 # %% ../../nbs/api/sweep.ipynb #bada0574
 _OWN = "learning_rate", "weight_decay", "initial_scale", "seed"

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-# %% ../../nbs/base/gpu.ipynb #05987540
+# %% ../../nbs/base/gpu.ipynb #0129342d
 _PREAMBLE = """
 __device__ unsigned long long mix(unsigned long long z) {
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL;
@@ -27,7 +27,7 @@ __device__ unsigned long long mix(unsigned long long z) {
 }
 __device__ float draw(unsigned long long key, unsigned long long count, unsigned long long at) {
     unsigned long long stream = mix(key + count * 0xD1342543DE82EF95ULL);
-    return (mix(stream + at * 0x9E3779B97F4A7C15ULL) >> 40) / 16777216.f;
+    return fmaxf((float)(mix(stream + at * 0x9E3779B97F4A7C15ULL) >> 40), 0.5f) / 16777216.f;
 }
 """
 

@@ -102,9 +102,10 @@ def rows_that_fit(shape: tuple[int, ...], most: int) -> int:
     """How many rows to sample from data of this `shape`: `most`, or 16 MB of them if less."""
     return int(min(shape[0], most, max(100, 2**22 // shape[1])))
 
-# %% ../../nbs/base/arrays.ipynb #6b9e3197
+# %% ../../nbs/base/arrays.ipynb #38afbfa7
 # NumPy takes these faster than it takes Python numbers, which tells in a small model.
 _ONE, _LAST_PLACE, *_REACH = (np.array(value, np.float32) for value in (1, 2.0**-24, -60, 60))
+_LEAST_DRAW = np.array(2.0**-25, np.float32)
 
 
 def _is_large_transpose(b: Array) -> bool:
@@ -202,7 +203,7 @@ def aligned(array: Array) -> Array:
     copy[...] = array
     return copy
 
-# %% ../../nbs/base/arrays.ipynb #e33580a4
+# %% ../../nbs/base/arrays.ipynb #bdfe9eb6
 class Random:
     """A stream of random float32 arrays on one device. One seed gives one stream per device."""
 
@@ -214,7 +215,7 @@ class Random:
             self._words = device.put(self.state, np.uint64)
 
     def uniform(self, shape: tuple[int, ...]) -> Array:
-        """Uniform draws from [0, 1)."""
+        """Uniform draws from (0, 1)."""
         if self._words is None:
             # Two 24-bit fractions from each 64-bit word: twice as fast as `Generator.random`.
             size = math.prod(shape)
@@ -222,7 +223,9 @@ class Random:
             halves >>= 8
             fractions = halves.view(np.int32).astype(np.float32).reshape(shape)
             fractions *= _LAST_PLACE
-            return fractions
+            # A 0 would let even an impossible event happen once in 2^24 draws, which is often
+            # enough to throw an annealing run out by a hundred nats.
+            return np.maximum(fractions, _LEAST_DRAW, out=fractions)
         out = namespace(self._words).empty(shape, np.float32)
         return _gpu.kernel("uniform")(*self._next(), out)
 

@@ -21,7 +21,7 @@ from typing import Any
 
 import ipywidgets
 
-from .monitor import NO_MATHS, close_widget, running_kernel, Screen
+from .monitor import NO_MATHS, Screen, close_widget, running_kernel
 from .panels import Panel
 from .run import DivergenceWarning, Run
 

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Panel', 'Curves', 'Picture', 'Sketch', 'as_figure', 'frame']
 
-# %% ../../nbs/base/panels.ipynb #2999339d
+# %% ../../nbs/base/panels.ipynb #de18d3dd
+import io
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -257,18 +258,26 @@ class Sketch(Panel):
         self.caption, self.stale = caption if isinstance(caption, str) else "", True
         return ()
 
-# %% ../../nbs/base/panels.ipynb #8ac8ff9b
+# %% ../../nbs/base/panels.ipynb #69df8ce7
 def _across(panels: Sequence[Panel]) -> int:
     if not panels:
         raise ValueError("A monitor needs at least one panel.")
     return min(len(panels), 2 if len(panels) == 4 else 3)
 
 
+class _ShownFigure(Figure):
+    """A notebook shows an ordinary figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(png := io.BytesIO(), format="png", dpi=100)
+        return png.getvalue()
+
+
 def as_figure(panels: Sequence[Panel], run: Run) -> Figure:
     """The `frame` of new `panels` as a Matplotlib figure, with twice the pixels each way."""
     columns = _across(panels)
     rows = -(-len(panels) // columns)
-    figure = Figure(figsize=(columns * _WIDTH / 100, rows * _HEIGHT / 100), dpi=200)
+    figure = _ShownFigure(figsize=(columns * _WIDTH / 100, rows * _HEIGHT / 100), dpi=200)
     FigureCanvasAgg(figure)
     for index, panel in enumerate(panels):
         panel.axes.figure.set_dpi(200)

@@ -75,7 +75,7 @@ class Results:
         A cross along the bottom marks a run with no score. It draws on `axes`, or else shows a new
         figure in a notebook. Use the `axes` of your own figure to save one.
         """
-        from rbm_nb.base.plots import find_fonts, figure, show
+        from rbm_nb.base.plots import figure, find_fonts, show
 
         made, axes = figure(size=(7, 3.4)) if axes is None else (None, axes)
         first, *others = list(self.grid)[:-1] or ["seed"]

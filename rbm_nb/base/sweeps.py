@@ -33,7 +33,9 @@ _RESERVED = "seed", "score", "status", "seconds", "note", "file"
 _MOST_RUNS = 100_000
 
 # %% ../../nbs/base/sweeps.ipynb #cc510c3c
-def checked_grid(grid: Mapping[str, Iterable[Any]], seeds: int | Iterable[int]) -> dict[str, list[Any]]:
+def checked_grid(
+    grid: Mapping[str, Iterable[Any]], seeds: int | Iterable[int]
+) -> dict[str, list[Any]]:
     """The grid as lists, with the seeds last."""
     if not isinstance(grid, Mapping):
         raise ValueError(

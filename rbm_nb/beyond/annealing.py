@@ -155,7 +155,9 @@ def reverse_ais(
     annealer = Annealer(model, base_bias, start, seed)
     if len(annealer.visible) < 2:
         raise ValueError("start must have at least 2 rows, to measure their spread.")
-    log_weight = climb_ladder(annealer, ladder(temperatures, True), "reverse AIS" if progress else None)
+    log_weight = climb_ladder(
+        annealer, ladder(temperatures, True), "reverse AIS" if progress else None
+    )
     return _mean_of(annealer.base_log_partition - log_weight)
 
 

@@ -19,7 +19,7 @@ import numpy as np
 from ..base._feed import blocks, some_rows
 from ..base.arrays import Array, Device, Random, to_numpy
 from ..base.run import Ending, Run
-from .annealing import Annealer, climb_ladder, ais, ais_by_mode, find_modes, ladder
+from .annealing import Annealer, ais, ais_by_mode, climb_ladder, find_modes, ladder
 from .clusters import find_clusters
 from .tempering import exact_samples, jumping_samples
 from rbm_nb.guide.contrastive_divergence import (

@@ -24,10 +24,10 @@ from rbm_nb.guide.contrastive_divergence import (
     Model,
     Phase,
     Stage,
-    smaller_layer_visible,
     free_energy,
     gibbs,
     list_states,
+    smaller_layer_visible,
 )
 from ..guide.introduction import SETTINGS
 from ..guide.softmax_units import softmax

@@ -20,15 +20,6 @@ from typing import Any, ClassVar, Self, TypeAlias, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from .job import Driver, Job, Progress, Replay
-from .migrations import upgrade
-from .recipes import in_words, layer_choice
-from .runs import Task
-from .saving import Checkpoints, Contents, UnknownClass, decode, encode
-from .settings import FIXED, Settings, is_auto, same_value, seed_of
-from ..tables.column_types import choose_layout
-from ..tables.inputs import FILL_FIRST, Data, check_rows
-from ..tables.layout import Layout
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -38,8 +29,17 @@ from ..base._files import read_archive
 from ..base.arrays import Array, Device, get_device
 from ..base.monitor import NO_MATHS
 from ..base.run import Run, as_columns, as_records
+from .job import Driver, Job, Progress, Replay
+from .migrations import upgrade
+from .recipes import in_words, layer_choice
+from .runs import Task
+from .saving import Checkpoints, Contents, UnknownClass, decode, encode
+from .settings import FIXED, Settings, is_auto, same_value, seed_of
 from ..guide.contrastive_divergence import ARRAYS
 from ..guide.introduction import Choice, Source
+from ..tables.column_types import choose_layout
+from ..tables.inputs import FILL_FIRST, Data, check_rows
+from ..tables.layout import Layout
 
 # %% ../../nbs/fitting/estimator.ipynb #d2188697
 _LOCKS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()

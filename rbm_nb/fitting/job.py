@@ -14,15 +14,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from .runs import Task
-from .settings import SCHEDULED
-from ..tables.inputs import Rows
 
 from ..base._files import under
 from ..base.arrays import Array, to_numpy
 from ..base.monitor import running_kernel, warn_interrupted, watch
 from ..base.run import Ending, Run
+from .runs import Task
+from .settings import SCHEDULED
 from ..guide.introduction import Choice
+from ..tables.inputs import Rows
 
 # %% ../../nbs/fitting/job.ipynb #5048269b
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Progress:
             main = replace(main, outline="")
         return replace(self, finished=True, main=main, replay=None)
 
-# %% ../../nbs/fitting/job.ipynb #83a30fc9
+# %% ../../nbs/fitting/job.ipynb #8d08e375
 class Driver:
     """Takes runs to their ends, with the user's `monitor` and `callback`.
 
@@ -157,7 +157,7 @@ class Driver:
     ) -> None:
         """Advance `run`, watched on `panels()` if that was asked for.
 
-        `estimator_now()` is the estimator as it would be if training went no further than `run` has.
+        `estimator_now()` is the estimator as it would be if training stopped where `run` is.
         Without `call_back`, the user's callback does not see this run.
         """
         self.paused, self._latest = False, (run, estimator_now)
@@ -193,7 +193,7 @@ class Driver:
             run.stop(f"The callback raised {error!r}.")
         self.paused = run.done and not was_done
 
-# %% ../../nbs/fitting/job.ipynb #5cda9c0b
+# %% ../../nbs/fitting/job.ipynb #db423452
 @dataclass
 class Job:
     """One call's training, with the settings `given`, going on from the progress `before`.
@@ -315,13 +315,13 @@ class Job:
 
     def _go_on(self, task: Task, state: RunState, changed: set[str], altered: bool) -> None:
         """Put back the part of `state` that still applies."""
-        run, place = task.run, dict(state.place)
-        if not self.epochs and place["n_rows"] != run.n_rows:
+        run, place, more_to_do = task.run, dict(state.place), changed or not self.before.finished
+        if more_to_do and not self.epochs and place["n_rows"] != run.n_rows:
             raise ValueError(
                 f"The run was on {place['n_rows']:,} rows, and X has {run.n_rows:,}. Pass the same "
                 "data to finish it, or give `epochs` to train on this data."
             )
-        if changed or not self.before.finished:
+        if more_to_do:
             self.require_same_weights(task.rows)
         if task.settings.endless:  # a chunk is not the rest of an earlier epoch
             place["n_rows"] = 0

@@ -14,8 +14,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from .runs import require_rows
-from .settings import is_auto, seed_of
 
 from ..base._counts import require_count
 from ..base._feed import spaced_rows
@@ -31,6 +29,8 @@ from rbm_nb.beyond.annealing import (
     reverse_ais_by_mode,
 )
 from ..beyond.tempering import exact_samples, jumping_samples, tempered_samples
+from .runs import require_rows
+from .settings import is_auto, seed_of
 from rbm_nb.guide.contrastive_divergence import (
     MAX_EXACT_UNITS,
     Model,

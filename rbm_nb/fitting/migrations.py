@@ -12,13 +12,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from .saving import encode
 from scipy import sparse
 
 from ..base._files import under
 from ..base.arrays import Array
 from ..base.run import Ending, as_columns, as_records
 from ..beyond.ratings import choice_weights, level_probabilities
+from .saving import encode
 from ..guide.contrastive_divergence import ARRAYS, Model
 from ..guide.introduction import Source
 from ..guide.softmax_units import Softmax

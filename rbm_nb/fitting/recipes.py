@@ -14,15 +14,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from .settings import Settings, falling, is_auto, spelled
-from ..tables.inputs import Rows
-from ..tables.layout import Layout
 
 from ..base._feed import has_gaps
 from ..base.arrays import Array, Device, rows_that_fit, stream
 from ..beyond.clusters import find_clusters, seat_clusters
 from ..beyond.self_tuning import centered_sample, rate_factor, widest_variance
 from ..beyond.tempering import JumpingPCD, ParallelTempering
+from .settings import Settings, falling, is_auto, spelled
 from ..guide.collecting_statistics import guide_statistics
 from ..guide.contrastive_divergence import Binary, ContrastiveDivergence, Model
 from ..guide.gaussian_units import GaussianUnits, LearnedGaussian
@@ -36,6 +34,8 @@ from ..guide.rectified_units import Rectified
 from ..guide.softmax_units import Multinomial
 from ..guide.unit_types import Blocks, blocks_of, model_for
 from ..guide.varieties_of_cd import FastPCD, PersistentCD
+from ..tables.inputs import Rows
+from ..tables.layout import Layout
 
 # %% ../../nbs/fitting/recipes.ipynb #8d0a82bc
 _S = TypeVar("_S", bound=Settings)
@@ -148,12 +148,13 @@ def first_model(s: Settings, data: Any, units: tuple[Any, Any], seed: int) -> Mo
     model = model_for(data, s.n_hidden, *units, seed=seed, device=Device("cpu"), **start)
     return seat_clusters(model, *clustered_rows(data, s.clusters)) if s.clusters else model
 
-# %% ../../nbs/fitting/recipes.ipynb #acf4ef83
+# %% ../../nbs/fitting/recipes.ipynb #fe3a665b
 def _auto_rate(s: Settings, data: Any, units: tuple[Any, Any]) -> tuple[Any, str]:
     """A rate to suit the other choices. Momentum calls for less, as do noisy batches."""
     if s.optimizer != "sgd":
-        rate = s.optimizer.usual_rate * min(1, (100 / data.shape[1]) ** 0.5)
-        return falling(rate), "the optimiser's usual one, and less for many columns; falls to 0"
+        rate = s.optimizer.usual_rate * (100 / max(data.shape[1], 16)) ** 0.5
+        rate *= min(1, 16 / s.n_hidden) ** (1 / 3)
+        return falling(rate), "the optimiser's usual one, and less for larger layers; falls to 0"
     rate = rate_factor(data, units, s.n_hidden) * (0.3 if s.centering else 0.1)
     rate *= min(1, s.batch_size / min(100, data.shape[1])) ** 0.5  # few columns add little noise
     if s.clusters:  # their shares are stiff, and need a very quiet end

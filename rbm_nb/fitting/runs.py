@@ -17,9 +17,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from .settings import SCHEDULED, Settings, is_auto
-from ..tables.inputs import Rows
-from ..tables.layout import Layout
 
 from ..base._feed import has_gaps, some_rows, spaced_rows
 from ..base.arrays import Array, Device, device_of, get_device, stream
@@ -27,6 +24,7 @@ from ..base.run import Run
 from ..beyond.centering import Centering
 from ..beyond.self_tuning import held_out_score, quick_likelihood
 from ..beyond.tempering import ParallelTempering
+from .settings import SCHEDULED, Settings, is_auto
 from ..guide.contrastive_divergence import Learner, Model, Stage
 from ..guide.learning_rate import value_now
 from ..guide.mini_batches import Balanced, Shuffled, Weighted
@@ -39,6 +37,8 @@ from ..guide.sparsity import Sparsity
 from ..guide.unit_types import base_bias_for
 from ..guide.varieties_of_cd import RisingSteps
 from ..guide.weight_decay import L1Decay, L2Decay, NormCap
+from ..tables.inputs import Rows
+from ..tables.layout import Layout
 
 # %% ../../nbs/fitting/runs.ipynb #ba28e3bf
 def require_rows(name: str, count: int, widths: Sequence[int], device: Device) -> None:

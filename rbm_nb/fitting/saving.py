@@ -17,9 +17,6 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from .job import Progress, Replay, RunState
-from .tuning import Tuning
-from ..tables.layout import Layout
 from sklearn.utils import check_random_state
 
 from ..base._counts import require_count
@@ -27,6 +24,8 @@ from ..base._files import read_archive, remove_leftovers, under, writable_path, 
 from ..base.arrays import Array
 from ..base.run import Run
 from ..beyond.self_tuning import Plan, Trial
+from .job import Progress, Replay, RunState
+from .tuning import Tuning
 from ..guide.collecting_statistics import CDVariant
 from rbm_nb.guide.contrastive_divergence import (
     ContrastiveDivergence,
@@ -40,6 +39,7 @@ from ..guide.discrimination import DiscriminativeGradient, HybridGradient
 from ..guide.introduction import Choice, Source
 from ..guide.learning_rate import Schedule
 from ..guide.missing_values import MaskedCD
+from ..tables.layout import Layout
 
 # %% ../../nbs/fitting/saving.ipynb #f9c934bb
 _OPEN = Unit, Stage, Optimizer, Schedule  # any subclass of these can be saved

@@ -14,7 +14,6 @@ from functools import reduce
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from ..tables.column_types import unit_called
 from sklearn.utils import check_random_state
 
 from ..guide.contrastive_divergence import Binary, Optimizer, Stage
@@ -22,6 +21,7 @@ from ..guide.introduction import SETTINGS, Choice, Source
 from ..guide.learning_rate import LinearDecay, Piecewise, SteeredRate
 from ..guide.missing_values import MaskedCD
 from ..guide.momentum import HalveWhileUnstable, MomentumSwitch
+from ..tables.column_types import unit_called
 
 # %% ../../nbs/fitting/settings.ipynb #16cb1b73
 AUTO: Any = "auto"
@@ -105,7 +105,7 @@ def _check_schedule(name: str, value: Any) -> None:
     elif not callable(value) or isinstance(value, type):
         SETTINGS[name].check(value)
 
-# %% ../../nbs/fitting/settings.ipynb #d54ede20
+# %% ../../nbs/fitting/settings.ipynb #1e065efc
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Settings:
     """An estimator's arguments. A field is "auto" until it has been settled.
@@ -238,7 +238,7 @@ class Settings:
         return "cd" if self.recipe == "guide" or self.missing == "mask" else "pcd"
 
     def check(self) -> None:
-        """Raise a ValueError for the first setting that is not allowed, or that could do nothing."""
+        """Raise a ValueError for the first setting that is not allowed, or could do nothing."""
         given = {name: value for name, value in vars(self).items() if name not in self.lists}
         for name, value in given.items():
             if isinstance(value, np.ndarray) and value.ndim:  # no comparison would make sense

@@ -18,11 +18,6 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from .likelihood import digest
-from .recipes import FEWEST_CLUSTER_CHAINS, choose, first_model, lacks_energy
-from .runs import Task, annealed_likelihood, curves_of, rbm_task
-from .settings import Settings, is_auto, undecayed
-from ..tables.inputs import Rows, by_blocks
 
 from ..base._feed import has_gaps, some_rows
 from ..base.arrays import Array, Device, rows_that_fit, stream, to_numpy
@@ -42,11 +37,16 @@ from rbm_nb.beyond.self_tuning import (
     search_share,
 )
 from ..beyond.tempering import JumpingPCD
+from .likelihood import digest
+from .recipes import FEWEST_CLUSTER_CHAINS, choose, first_model, lacks_energy
+from .runs import Task, annealed_likelihood, curves_of, rbm_task
+from .settings import Settings, is_auto, undecayed
 from ..guide.contrastive_divergence import Binary, ExactGradient, Model, fewest_states
 from ..guide.introduction import Choice, Source
 from ..guide.learning_rate import LinearDecay, Piecewise
 from ..guide.overfitting import EarlyStopping
 from ..guide.rectified_units import why_no_likelihood
+from ..tables.inputs import Rows, by_blocks
 
 # %% ../../nbs/fitting/tuning.ipynb #9457a522
 def _patterns(data: Any) -> Array:

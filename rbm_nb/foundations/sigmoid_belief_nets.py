@@ -24,7 +24,7 @@ from rbm_nb.base.arrays import (
     softplus,
 )
 from ..base.run import Batch
-from .boltzmann_machines import every_state, chains_for, require_positive
+from .boltzmann_machines import chains_for, every_state, require_positive
 from .hopfield_nets import binary_rows
 
 # %% ../../nbs/foundations/5_sigmoid_belief_nets.ipynb #373a39eb

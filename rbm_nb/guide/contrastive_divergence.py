@@ -401,7 +401,7 @@ class ContrastiveDivergence:
         hidden = model.hidden.sample(total_input, random, positive.hidden)
         return positive, negative_phase(model, hidden, self.steps, random)
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #79ab39f5
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #08a2205a
 class Stage:
     """An addition to the learning step. Override whichever methods you need."""
 
@@ -424,7 +424,7 @@ class Stage:
 class Optimizer:
     """A rule that turns each parameter's gradient into the direction of its move."""
 
-    usual_rate: ClassVar[float] = 0.01  # where learning_rate="auto" starts from
+    usual_rate: ClassVar[float] = 0.01  # the "auto" rate for a model of 100 × 16
 
     def state_for(self, parameter: Array) -> dict[str, Array]:
         """The arrays to keep for one parameter, by name. They are saved with the run."""

@@ -170,5 +170,7 @@ def samples_panel(image_shape: tuple[int, int] | None, count: int = 24, steps: i
         chains["visible"] = model.visible.sample(total_input, random, mean)
         return mean
 
-    panel = RowsPanel("Samples from running chains", advance, image_shape, ("visible unit", "chain"))
+    panel = RowsPanel(
+        "Samples from running chains", advance, image_shape, ("visible unit", "chain")
+    )
     return panel

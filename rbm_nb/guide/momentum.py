@@ -111,7 +111,7 @@ class HalveWhileUnstable(Schedule):
                 best = level
         memory.update(halve_best=best, halve_looks=looks, halve_total=total)
 
-# %% ../../nbs/guide/09_momentum.ipynb #a1861e69
+# %% ../../nbs/guide/09_momentum.ipynb #73deb1a4
 @dataclass(frozen=True)
 class Adam(Optimizer):
     """Moves by the gradient's running mean over the root of its running mean square.
@@ -121,6 +121,7 @@ class Adam(Optimizer):
 
     mean_decay: float = 0.9
     square_decay: float = 0.999
+    usual_rate = 0.04
 
     def __post_init__(self) -> None:
         if not (0 <= self.mean_decay < 1 and 0 <= self.square_decay < 1):

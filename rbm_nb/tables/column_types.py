@@ -14,9 +14,6 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from .frames import categories_in, contents, label_of
-from .inputs import check_finite, extent, is_frame
-from .layout import Layout, all_spins
 from sklearn.preprocessing import StandardScaler
 
 from ..base._feed import blocks, has_gaps, some_rows
@@ -26,6 +23,9 @@ from ..guide.gaussian_units import Gaussian, GaussianUnits, LearnedGaussian
 from ..guide.rectified_units import Rectified
 from ..guide.softmax_units import Multinomial, Softmax
 from ..guide.unit_types import Blocks, Spin, blocks_of
+from .frames import categories_in, contents, label_of
+from .inputs import check_finite, extent, is_frame
+from .layout import Layout, all_spins
 
 # %% ../../nbs/tables/column_types.ipynb #f83e3887
 def unit_called(kind: Any, learn_noise: bool = False) -> Any:

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from .inputs import is_frame
 
 from ..base.arrays import Device
+from .inputs import is_frame
 
 # %% ../../nbs/tables/frames.ipynb #99dc0b33
 def label_of(value: Any) -> Any:

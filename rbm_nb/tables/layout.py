@@ -15,8 +15,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from .frames import as_floats, contents, filled_frame, label_of, labels_in, new_frame
-from .inputs import as_matrix, by_blocks, check_finite, extent, is_frame
 
 from ..base._feed import Converted, has_gaps
 from ..base.arrays import Array, Device, device_of, namespace, to_numpy
@@ -25,6 +23,8 @@ from ..guide.gaussian_units import GaussianUnits, sigmas_of
 from ..guide.rectified_units import Binomial, Rectified
 from ..guide.softmax_units import Multinomial
 from ..guide.unit_types import Spin, blocks_of
+from .frames import as_floats, contents, filled_frame, label_of, labels_in, new_frame
+from .inputs import as_matrix, by_blocks, check_finite, extent, is_frame
 
 # %% ../../nbs/tables/layout.ipynb #bcdacfd8
 def all_spins(values: Any) -> bool:
@@ -147,7 +147,7 @@ class Column(NamedTuple):
 
 _MOST_AT_ONCE = 2**23  # entries
 
-# %% ../../nbs/tables/layout.ipynb #4c304a9e
+# %% ../../nbs/tables/layout.ipynb #50f11fda
 @dataclass(frozen=True, eq=False, repr=False)
 class Layout:
     """A model's visible layer: its `unit` object, and the `columns` that the units stand for."""
@@ -262,8 +262,8 @@ class Layout:
             return np.array([code[label] for label in labels_in(table, column)], float)
         except KeyError as error:
             raise ValueError(
-                f"Column {self.name_of(column)!r} of {name} holds {error.args[0]!r}, a category that "
-                f"was not seen in training, which had {str(list(known))[:200]}. Fit with a "
+                f"Column {self.name_of(column)!r} of {name} holds {error.args[0]!r}, a category "
+                f"that was not seen in training, which had {str(list(known))[:200]}. Fit with a "
                 "pandas Categorical that lists every category, or make it NaN and `impute` it."
             ) from None
 

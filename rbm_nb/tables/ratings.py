@@ -43,7 +43,7 @@ def _positions(found: list[Any], width: int, fitted: list[str] | None, name: str
         "those names, or pass just those columns, in that order."
     )
 
-# %% ../../nbs/tables/ratings.ipynb #e4060faa
+# %% ../../nbs/tables/ratings.ipynb #907b2395
 def column_numbers(X: Any) -> list[int]:
     """The column names of a DataFrame, if they are all numbers."""
     found = list(getattr(X, "columns", ()))
@@ -72,6 +72,7 @@ def split_columns(
     if table.ndim != 2 or not width <= table.shape[1] <= 3:
         raise ValueError(
             f"{name} must be rows of ({', '.join(_ROLES[:width])}), not of shape {table.shape}."
+            + (" Reshape your data: one row is [row]." if table.ndim == 1 else "")
             + (" Ratings may also be passed apart, as y." if width == 3 else "")
         )
     return list(table.T[:width]), None
@@ -88,7 +89,7 @@ def _array(values: Any) -> NDArray[Any]:
     plain = isinstance(getattr(values, "dtype", None), np.dtype)
     return np.asarray(values) if plain else np.array(values, object)
 
-# %% ../../nbs/tables/ratings.ipynb #941d8999
+# %% ../../nbs/tables/ratings.ipynb #ddb9fa9e
 def _identifier(value: Any, what: str) -> int | str:
     if isinstance(value, str):
         return str(value)
@@ -102,8 +103,8 @@ def _identifier(value: Any, what: str) -> int | str:
             "another. Keep identifiers as integers or text, in a DataFrame or a list of tuples."
         )
     raise ValueError(
-        f"Each {what} must be text or a whole number, not {value!r}. Drop rows that lack one, "
-        "convert other types with str, and check that the order is user, item, rating."
+        f"Each {what} must be text or a whole number, not {value!r}. Drop rows where it is NaN "
+        "or None, convert other types with str, and check that the order is user, item, rating."
     )
 
 

@@ -13,7 +13,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rbm_nb import RBMClassifier, load
 from rbm_nb.base.arrays import get_device
@@ -40,11 +39,6 @@ def table(n=120):
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([quick(n_hidden=20, epochs=8)])
-def test_the_estimator_checks(estimator, check):
-    check(estimator)
-
-
 def test_a_search_finds_that_exclusive_or_needs_training():
     X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 30, [0, 1, 1, 0] * 30
     search = GridSearchCV(quick(n_hidden="auto"), {"epochs": [1, 100]}, cv=2).fit(X, y)

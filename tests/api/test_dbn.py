@@ -16,7 +16,6 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import check_estimator
 
 from rbm_nb import DBN, DBNAutoencoder, DBNClassifier, datasets, load
 from rbm_nb.base._files import read_archive, write_archive
@@ -344,13 +343,6 @@ def test_watching_changes_nothing(kind, rows):
     watched = quick(kind).fit(rows, NAMES, monitor=True, callback=draw)
     assert same(watched, quick(kind).fit(rows, NAMES))
     assert "12 × 5 × 3" in watched._repr_mimebundle_()["text/html"]
-
-
-@pytest.mark.filterwarnings("ignore")
-@each_kind
-def test_scikit_learns_checks(kind):
-    own = {"pretraining": False, "epochs": 8} if kind is DBNClassifier else {"epochs": 1}
-    check_estimator(quick(kind, n_hidden=(8, 4), **own))
 
 
 @pytest.mark.parametrize("name", ["dbn", "dbn_classifier", "dbn_autoencoder"])

@@ -48,8 +48,9 @@ def test_a_file_names_no_user_and_does_not_grow_with_them(by, finished, saved):
     for copies in (2, 3):
         rows = [(f"{u}.{k}@example.org", i, r) for u, i, r in TRAIN for k in range(copies)]
         header, arrays = read_archive(saved(fit(rows, by, stop, n_hidden=4, epochs=4)))
-        assert "example.org" not in repr(header) and ("unfinished" in header) != finished
-        shapes.append({name: a.shape for name, a in arrays.items() if not name.startswith("runs/")})
+        assert "example.org" not in repr(header) and header["finished"] == finished
+        kept = {k: a for k, a in arrays.items() if finished or not k.startswith("run/")}
+        shapes.append({name: array.shape for name, array in kept.items()})
     assert shapes[0] == shapes[1]
 
 

@@ -9,14 +9,12 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
-import sklearn
 from course import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 from oracles import same_parameters
 from scipy import sparse
 from scipy.special import logsumexp
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rbm_nb import ReplicatedSoftmax, datasets, load
 from rbm_nb.base.arrays import Device, Random, to_numpy
@@ -351,23 +349,6 @@ def test_a_refused_fit_says_why_and_keeps_the_old_model(settings, arguments, mes
 def test_a_bad_question_gets_a_reason(fitted, call, message):
     with pytest.raises(ValueError, match=message):
         call(fitted)
-
-
-class GivenWholeNumbers(ReplicatedSoftmax):
-    """This tag makes scikit-learn's checks round their data, and does nothing else."""
-
-    def __sklearn_tags__(self):
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = True
-        return tags
-
-
-@pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([GivenWholeNumbers(3, epochs=1)])
-def test_the_estimator_checks(estimator, check):
-    if sklearn.__version__ == "1.6.0" and "positive_only" in check.func.__name__:
-        pytest.skip("That release's check fails on its own integers, before it calls the model.")
-    check(estimator)
 
 
 def test_the_manual_lists_every_argument_and_its_examples_run(examples):

@@ -125,3 +125,11 @@ def test_a_bundles_chains_follow_their_own_models(rows, device):
         joint = np.exp(oracles.log_joint(model))
         expected = joint.sum(axis=0) / joint.sum() @ oracles.states(3)
         assert np.abs(states.mean(axis=0) - expected).max() < 0.04
+
+
+def test_no_draw_lets_an_impossible_event_happen():
+    """One such event gave a default model of 1,000 columns a log Z that was 134 nats too high."""
+    twins, never = (Random(0), Random(0)), logistic(np.full(2**20, -500, np.float32))
+    least = min(twins[0].uniform(never.shape).min() for _ in range(64))
+    assert 0 < least < 2**-24, "these draws include one whose 24 bits are all 0"
+    assert not any(twins[1].bernoulli(never).any() for _ in range(64))

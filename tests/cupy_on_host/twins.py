@@ -49,7 +49,8 @@ def _mix(z):
 
 def _draw(key, count, i):
     stream = _mix(key + count * 0xD1342543DE82EF95)
-    return (_mix(stream + i.view(np.uint64) * 0x9E3779B97F4A7C15) >> 40).astype(np.float32) / 2**24
+    bits = _mix(stream + i.view(np.uint64) * 0x9E3779B97F4A7C15) >> 40
+    return np.maximum(bits.astype(np.float32), np.float32(0.5)) / 2**24
 
 
 def _take(i, a, indices, block, right, length, out):

@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import re
 import tracemalloc
 import warnings
 import zipfile
@@ -68,11 +69,20 @@ def places(tree):
         yield from places(tree[key])
 
 
+# A changed header may describe a sound model of other data, which then refuses ours.
+OTHER_DATA = "units need values|should hold numbers|knows (user|item)s like|held no users"
+
+
 def refused_or_usable(path, example):
-    if model := opened(path):
+    if not (model := opened(path)):
+        return
+    try:
         with warnings.catch_warnings(action="ignore"):
             found, usual = example.outputs(model), example.outputs(load(saved(example)))
-            assert all(found[name].shape == usual[name].shape for name in usual)
+    except ValueError as error:
+        assert re.search(OTHER_DATA, str(error)), error
+    else:
+        assert all(found[name].shape == usual[name].shape for name in usual)
 
 
 WRONG = [None, -1, 0, 10**12, 1e308, "", "x", [], [[]], {}, {"type": "os.system"}, True]

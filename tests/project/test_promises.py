@@ -11,7 +11,7 @@ from rbm_nb.base._files import FORMAT, read_archive
 
 
 def test_the_public_names_and_signatures_are_those_on_record():
-    recorded, now = json.loads(RECORD.read_text("utf-8")), public_names()
+    now = public_names(recorded := json.loads(RECORD.read_text("utf-8")))
     assert breaks(recorded, now) == [], "Released programs rely on these."
     assert now == recorded, "To promise these for good, run `python tests/public_names.py`."
 

@@ -36,7 +36,7 @@ def reference() -> dict[Path, Page]:
             parts += [f"## `{name.split('.')[-1]}` {{#{name}}}", _module(module, 3, top)]
         pages[package] = Page(f"rbm_nb.{package}", "\n\n".join(parts))
 
-    note = "Modules and names that start with an underscore are private, and are left out."
+    note = "[What is promised](../manual/architecture.md#what-is-public) is a part of this."
     pages = {"index": Page("The library", "\n".join([note, "", *overview])), **pages}
     return {Path("reference", f"{name}.md"): page for name, page in pages.items()}
 
@@ -48,7 +48,7 @@ def _prominence(name: str) -> tuple[bool, bool, str]:
 def _public_modules() -> dict[str, list[ModuleType]]:
     packages: dict[str, list[ModuleType]] = {name: [] for name in SECTIONS}
     for found in pkgutil.walk_packages(rbm_nb.__path__, "rbm_nb."):
-        if not found.ispkg and "._" not in found.name:
+        if not (found.ispkg or re.search(r"\.(_|tables|fitting)", found.name)):
             module = importlib.import_module(found.name)
             packages.setdefault(found.name.split(".")[1], []).append(module)
     return {name: sorted(each, key=_notebook) for name, each in packages.items() if each}

@@ -15,6 +15,8 @@ SECTIONS = {
     "manual": "Manual",
     "reference": "API reference",
     "base": "Machinery: the base",
+    "tables": "Machinery: tables",
+    "fitting": "Machinery: fitting",
     "api": "Machinery: the estimators",
 }
 MAP = Path("index.md")
