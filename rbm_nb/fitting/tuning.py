@@ -6,7 +6,7 @@
 __all__ = ['splits', 'Problem', 'tune_choice', 'Reached', 'Tuning', 'trial_columns', 'Budget', 'Search', 'conclude', 'follow',
            'backed_off', 'surest', 'checked_model', 'search_panels', 'main_panels']
 
-# %% ../../nbs/fitting/tuning.ipynb #db5b3895
+# %% ../../nbs/fitting/tuning.ipynb #55910a78
 import math
 import textwrap
 import warnings
@@ -44,6 +44,7 @@ from .settings import Settings, is_auto, undecayed
 from ..guide.contrastive_divergence import Binary, ExactGradient, Model, fewest_states
 from ..guide.introduction import Choice, Source
 from ..guide.learning_rate import LinearDecay, Piecewise
+from ..guide.mini_batches import in_proportion
 from ..guide.overfitting import EarlyStopping
 from ..guide.rectified_units import why_no_likelihood
 from ..tables.inputs import Rows, by_blocks
@@ -93,7 +94,7 @@ def splits(data: Any, owner: Array, seed: int) -> list[Array]:
         found.append(np.sort(list(aside)))
     return found
 
-# %% ../../nbs/fitting/tuning.ipynb #c6cd6c38
+# %% ../../nbs/fitting/tuning.ipynb #6e5064ec
 #: Each field of a `Plan`, and the setting that it stands for.
 _FIELDS = {"updates": "epochs"} | {
     name: name for name in ("learning_rate", "weight_decay", "batch_size", "gibbs_steps")
@@ -176,16 +177,23 @@ class Problem:
         rows = self.rows
         if rows.held_out is not None:
             return [np.zeros(0, int)]
-        found = splits(rows.values, rows.owner, self.seed)
-        if rows.weights is None:
-            return found
-        light = rows.weights < max(10, self.n_rows / 40) * rows.weights.mean()
-        return [numbers[light[numbers]] for numbers in found]
+        return [some[~self._heavy[some]] for some in splits(rows.values, rows.owner, self.seed)]
+
+    @cached_property
+    def _heavy(self) -> Array:
+        weights = np.ones(self.n_rows) if self.rows.weights is None else self.rows.weights
+        return weights >= max(10, self.n_rows / 40) * weights.mean()
 
     def held_out(self, split: int) -> Any:
-        """The rows that judge one split, in the form of the data."""
-        given = self.rows.held_out
-        return self.rows.standing_for(self.aside[split]) if given is None else given
+        """The rows that judge one split, in the form of the data. They count equally."""
+        rows, numbers = self.rows, self.aside[split]
+        if rows.held_out is not None:
+            return rows.held_out
+        if rows.weights is not None:  # those set aside stand for all but the heavy ones
+            weights, own = rows.weights * self._heavy, rows.weights[numbers]
+            weights[numbers] = own / own.sum() * rows.weights[~self._heavy].sum()
+            numbers = in_proportion(weights, 1000, np.random.default_rng(0))
+        return rows.values[numbers]
 
     def training_rows(self, split: int) -> Any:
         """The rows that one split trains on, or as many as its first model needs."""

@@ -162,7 +162,7 @@ def as_unit(layer: Any, n_units: int | None = None) -> Unit:
     unit = layer if isinstance(layer, Unit) else _Completed(layer)
     return unit if n_units is None else as_unit(unit.sized(n_units))
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #b8f2681f
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #ed0aab18
 ARRAYS = "weights", "visible_bias", "hidden_bias"
 
 
@@ -191,10 +191,7 @@ class Model:
     @property
     def parameters(self) -> dict[str, Array]:
         """The arrays that learning changes, by name. Some units (§13) add their own."""
-        found = {name: getattr(self, name) for name in ARRAYS} | self.visible.parameters
-        for name, array in self.hidden.parameters.items():
-            found[f"hidden_{name}"] = array
-        return found
+        return {name: getattr(self, name) for name in ARRAYS} | self._of_units()
 
     def with_parameters(self, arrays: Mapping[str, Array]) -> "Model":
         """A model of the same kind that holds these `arrays`, named like `parameters`."""
@@ -217,15 +214,19 @@ class Model:
         For the weights and biases it is the gradient. A layer may scale that of its own arrays.
         """
         moves = phase_difference(positive, negative, scale, out)
-        if self.visible.parameters or self.hidden.parameters:
+        if out is None:
             zeros = namespace(self.weights).zeros_like
-            moves |= {k: zeros(p) for k, p in self.parameters.items() if k not in moves}
+            moves |= {name: zeros(array) for name, array in self._of_units().items()}
         if self.visible.parameters:
             self.visible.write_moves(moves, positive, negative, scale)
         if self.hidden.parameters:
             phases = positive.flipped(), negative.flipped()
             self.hidden.write_moves(self._of_hidden(moves), *phases, scale)
         return moves
+
+    def _of_units(self) -> dict[str, Array]:
+        hidden = {f"hidden_{name}": array for name, array in self.hidden.parameters.items()}
+        return self.visible.parameters | hidden
 
     def _of_hidden(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         return {name: arrays[f"hidden_{name}"] for name in self.hidden.parameters}

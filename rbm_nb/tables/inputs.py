@@ -229,7 +229,7 @@ def _taken(rows: Any, numbers: NDArray[np.intp]) -> Any:
         return [rows[number] for number in numbers]
     return None if rows is None else getattr(rows, "iloc", rows)[numbers]
 
-# %% ../../nbs/tables/inputs.ipynb #b993dfe5
+# %% ../../nbs/tables/inputs.ipynb #8511d0b1
 @dataclass(frozen=True, eq=False)
 class Data:
     """The data arguments of a call that trains, as the user gave them."""
@@ -299,9 +299,3 @@ class Rows:
                 self.numbers, lambda at: Device("cpu").put(values[at]), values.shape[1]
             )
         return values[self.numbers]
-
-    def standing_for(self, numbers: Array) -> Any:
-        """Rows that count equally, and stand for those with these `numbers`."""
-        if self.weights is not None:
-            numbers = numbers[in_proportion(self.weights[numbers], 1000, np.random.default_rng(0))]
-        return self.values[numbers]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from interrupts import interrupted
-from models import BY_NAME, LABELS, ROWS, same_model
+from models import BY_NAME, LABELS, ROWS, parameters, same_model
 from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 
@@ -122,6 +122,27 @@ def test_the_tuner_judges_by_weight_and_keeps_no_row_from_the_main_run(monkeypat
     rbm = RBM(4, random_state=0).fit(X, sample_weight=weights)
     assert max(rbm.trials_["score"]) > -5 > -8 > rbm.score(noise)
     assert "held_out_log_likelihood" not in rbm.history_ and rbm.score(ROWS) > -4
+
+
+def test_a_few_heavy_rows_are_not_tuned_away(monkeypatch):
+    monkeypatch.setattr(tuning, "_LEAST_BUDGET", 2.5)
+    monkeypatch.setattr(tuning, "_USUAL_UPDATES", 0)
+    X, weights = np.random.default_rng(0).random((200, 12)) < 0.5, np.r_[[2000] * 3, [1] * 197]
+    rbm = RBM(6, random_state=0).fit(X, sample_weight=weights)
+    assert rbm.score(X[:3]) > -np.log(3) - 0.7
+    assert max(rbm.trials_["score"]) == pytest.approx(rbm.score(X, None, weights), abs=0.7)
+
+
+@weighted
+@pytest.mark.slow
+def test_rows_too_large_to_copy_take_weights(example):
+    X = np.random.default_rng(0).random((8400, 1000), np.float32) < 0.1
+    y = None if example.y is None else np.arange(8400) % 2
+    settings = {"epochs": 1, "batch_size": 500, "n_hidden": "auto"} if example.name == "RBM" else {}
+    model = example.make(**{"epochs": 1, "batch_size": 500} | settings)
+    if "pretraining" in model.get_params():
+        model.set_params(pretraining={"epochs": 1})
+    assert np.isfinite(parameters(model.fit(X, y, sample_weight=1 + X[:, 0]))).all()
 
 
 def test_searches_sweeps_chunks_and_the_imputer_pass_them_on():
