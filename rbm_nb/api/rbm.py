@@ -107,7 +107,7 @@ _TOO_NOISY = (
     'not samples. Pass means=True, or fit with visible="gaussian" and recipe="auto" to learn it.'
 )
 
-# %% ../../nbs/api/rbm.ipynb #b410eae6
+# %% ../../nbs/api/rbm.ipynb #a46ead54
 class RBM(Features, Estimator):
     """A Restricted Boltzmann Machine for binary, real, categorical or mixed rows.
 
@@ -602,7 +602,7 @@ class RBM(Features, Estimator):
 
     def _checked(self, problem: Problem, task: Task) -> Model | None:
         tuning = self._tuning if self._reached is Reached.MAIN and task.stopping else None
-        return checked_model(task, problem, tuning.temperatures if tuning else 0)
+        return checked_model(task, problem, tuning)
 
     @property
     def _reached(self) -> Reached:

@@ -430,7 +430,7 @@ class Search:
         spent = replace(self._so_far, trials=tuple(self.tuner.trials), seconds=self.budget.spent)
         return replace(spent, reached=reached, temperatures=self.budget.temperatures, every=every)
 
-# %% ../../nbs/fitting/tuning.ipynb #7f80bd96
+# %% ../../nbs/fitting/tuning.ipynb #b2ffa27f
 _MANY_UPDATES = 60_000  # past this, time is better spent on Gibbs steps
 
 
@@ -484,7 +484,9 @@ def conclude(search: Search) -> tuple[Settings, Tuning]:
     rows = sum(map(len, problem.aside)) or problem.held_out(0).shape[0]
     why = f"{len(trials)} trials on {rows:,} held-out rows" if trials else "no time for trials"
     settings = settings.put("tune", Choice(True, f"{why} (see the chapter on self-tuning)"))
-    budget.spent += (2 + _THOROUGH) * budget.look  # at the last and the best trial's; the check
+    budget.spent += (
+        2 + _THOROUGH * (1 if every else 2)
+    ) * budget.look  # at the last and the best trial's; the check
     return settings, search.record(Reached.MAIN, every)
 
 # %% ../../nbs/fitting/tuning.ipynb #6e8990fa
@@ -541,7 +543,7 @@ def surest(models: Sequence[Model], quick: _Score, thorough: _Score) -> tuple[Mo
             best, record = model, score
     return best, record
 
-# %% ../../nbs/fitting/tuning.ipynb #5d967b28
+# %% ../../nbs/fitting/tuning.ipynb #45c0b8db
 _MARGIN = 0.05  # nats per case; a tie is no reason to throw training away
 
 
@@ -563,30 +565,35 @@ def _independent(problem: Problem, data: Any, hidden: Any, n_hidden: int, scale:
     return first_model(start, data, (unit, hidden), problem.seed).to(problem.device)
 
 
-def checked_model(task: Task, problem: Problem, temperatures: int) -> Model | None:
+def checked_model(task: Task, problem: Problem, tuning: Tuning | None) -> Model | None:
     """The model to return from a finished `task`, or None if its own choice is to stand.
 
-    `temperatures` is the ladder of the trials, or 0 if there were none.
+    `tuning` is the search that `task` is the main run of, if any.
     """
     last, memory = task.run.learner.model, task.run.learner.memory
     quick, left_to_us = task.stopping and task.stopping.score, _left_to_the_recipe(problem.given)
     aims = task.settings.recipe == "auto" and problem.has_likelihood and not why_no_likelihood(last)
     if not (aims and problem.given.early_stopping and (quick or left_to_us)):
         return None
-    kept = [
-        last.with_parameters({name: memory[f"{role}_{name}"] for name in last.parameters})
-        for role in ("best", "rival")
-        if f"{role}_weights" in memory
-    ]
     everything, validated = problem.rows.typical, problem.rows.held_out is not None
-    judged = problem.held_out(0) if temperatures or validated else everything
-    data = problem.training_rows(0) if temperatures else everything
-    ladder = _THOROUGH * (temperatures or 100) if quick else 100
+    aside = bool(tuning and tuning.every and not validated)
+    judged = problem.held_out(0) if validated or aside else everything
+    data = problem.training_rows(0) if aside or (tuning and validated) else everything
+    ladder = _THOROUGH * (tuning.temperatures if tuning else 100) if quick else 100
     likelihood = annealed_likelihood(last, data, ladder)
     rows = some_rows(judged, 1000, problem.device)
     score = held_out_score(last, rows, problem.rows.owner, False, likelihood)
-    shift = problem.log_scale if temperatures else 0  # the trials' scores are in the data's units
-    best, record = surest([last, *kept], lambda m: quick(m) + shift if quick else math.inf, score)
+    kept = {}  # by hash, since the best model may well be the best trial's
+    for role in ("best", "rival"):
+        if f"{role}_weights" in memory:
+            arrays = {name: memory[f"{role}_{name}"] for name in last.parameters}
+            kept[digest(*arrays.values())] = last.with_parameters(arrays)
+    shift = problem.log_scale if tuning else 0  # the trials' scores are in the data's units
+
+    def ceiling(model: Model) -> float:
+        return quick(model) + shift if quick and judged is not everything else math.inf
+
+    best, record = surest([last, *kept.values()], ceiling, score)
     if left_to_us:
         floor = score(_independent(problem, data, Binary(), 1, 0))
         if record < floor - _MARGIN:

@@ -166,3 +166,10 @@ def test_jumps_give_the_samples_that_listing_gives():
 def test_jumps_give_up_where_the_offers_are_poor():
     model = Model(np.full((40, 30), 0.2), np.full(40, -3.0), np.full(30, -4.0)).to(Device("cpu"))
     assert jumping_samples(model, np.zeros((2, 40), np.float32) + [[0], [0.1]], 10) is None
+
+
+@pytest.mark.slow
+def test_a_main_run_is_not_judged_on_rows_that_only_it_has_seen():
+    """On this seed the main run is worse than the best trial, except on the rows set aside."""
+    source = Source("binary", 3, 200, 1)
+    assert source.shortfall(RBM(random_state=1).fit(source.rows()).score) < 0.1
