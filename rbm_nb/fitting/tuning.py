@@ -6,7 +6,7 @@
 __all__ = ['splits', 'Problem', 'tune_choice', 'Reached', 'Tuning', 'trial_columns', 'Budget', 'Search', 'conclude', 'follow',
            'backed_off', 'surest', 'checked_model', 'search_panels', 'main_panels']
 
-# %% ../../nbs/fitting/tuning.ipynb #55910a78
+# %% ../../nbs/fitting/tuning.ipynb #a3869c04
 import math
 import textwrap
 import warnings
@@ -38,7 +38,13 @@ from rbm_nb.beyond.self_tuning import (
 )
 from ..beyond.tempering import JumpingPCD
 from .likelihood import digest
-from .recipes import FEWEST_CLUSTER_CHAINS, choose, first_model, lacks_energy
+from rbm_nb.fitting.recipes import (
+    FEWEST_CLUSTER_CHAINS,
+    choose,
+    first_model,
+    lacks_energy,
+    mostly_clusters,
+)
 from .runs import Task, annealed_likelihood, curves_of, rbm_task
 from .settings import Settings, is_auto, undecayed
 from ..guide.contrastive_divergence import Binary, ExactGradient, Model, fewest_states
@@ -94,7 +100,7 @@ def splits(data: Any, owner: Array, seed: int) -> list[Array]:
         found.append(np.sort(list(aside)))
     return found
 
-# %% ../../nbs/fitting/tuning.ipynb #6e5064ec
+# %% ../../nbs/fitting/tuning.ipynb #b701e787
 #: Each field of a `Plan`, and the setting that it stands for.
 _FIELDS = {"updates": "epochs"} | {
     name: name for name in ("learning_rate", "weight_decay", "batch_size", "gibbs_steps")
@@ -154,6 +160,12 @@ class Problem:
         faster = 1 if s.clusters else 1.5  # a clustered fit's already falls that fast
         usual = Plan(6000, faster * rate, decay, int(min(s.batch_size, self.n_rows)), int(steps))
         return moved(usual, {"updates": updates / 6000})
+
+    @cached_property
+    def highest_rate(self) -> float:
+        """The most that a plan's rate may be."""
+        stiff = self.first.clusters and mostly_clusters(self.rows.typical)
+        return 1.6 * self.start.learning_rate if stiff else math.inf
 
     def per_epoch(self, batch_size: int) -> int:
         """Updates in one pass through the data."""
@@ -327,7 +339,7 @@ def trial_columns(trials: Sequence[Trial]) -> dict[str, list[Any]]:
     given = [name for name in ("learning_rate", "weight_decay") if not any(columns.get(name, ()))]
     return {name: column for name, column in columns.items() if name not in given}
 
-# %% ../../nbs/fitting/tuning.ipynb #c7afb49c
+# %% ../../nbs/fitting/tuning.ipynb #a8f816dc
 _USUAL_UPDATES, _LEAST_BUDGET = 12_000, 20.0  # the default budget is the dearer of the two
 
 
@@ -378,6 +390,7 @@ class Budget:
         sensible &= plan.gibbs_steps <= max(27, start.gibbs_steps)
         sensible &= min(5, start.batch_size) <= plan.batch_size <= n_rows
         sensible &= plan.updates >= min(50, start.updates)
+        sensible &= plan.learning_rate <= self.problem.highest_rate
         left = self.total - after - self.run(plan) - self.look
         return bool(sensible and after <= share * self.total and left >= 0)
 

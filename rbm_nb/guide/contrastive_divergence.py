@@ -132,7 +132,7 @@ def binary_states(n_units: int, numbers: Array = None) -> Array:
     numbers = xp.arange(2**n_units) if numbers is None else numbers
     return ((numbers[:, None] >> xp.arange(n_units)) & 1).astype(np.float32)
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #5a517d74
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #83102b61
 # as_unit
 class _Completed(Unit):
     def __init__(self, given: Any) -> None:
@@ -157,7 +157,7 @@ def as_unit(layer: Any, n_units: int | None = None) -> Unit:
     """`layer` with `Unit`'s defaults for what it lacks, and ready for `n_units` if given."""
     if isinstance(layer, type):
         raise ValueError(f"{layer.__name__} is a class. Call it, as in Spin(), to get a unit.")
-    if not (hasattr(layer, "mean") and hasattr(layer, "sample")):
+    if not (hasattr(layer, "sample") or hasattr(layer, "log_partition")):
         raise ValueError(f"Expected a type of unit, such as Binary() or Spin(), not {layer!r}.")
     unit = layer if isinstance(layer, Unit) else _Completed(layer)
     return unit if n_units is None else as_unit(unit.sized(n_units))

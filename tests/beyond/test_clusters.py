@@ -173,3 +173,12 @@ def test_a_main_run_is_not_judged_on_rows_that_only_it_has_seen():
     """On this seed the main run is worse than the best trial, except on the rows set aside."""
     source = Source("binary", 3, 200, 1)
     assert source.shortfall(RBM(random_state=1).fit(source.rows()).score) < 0.1
+
+
+@pytest.mark.slow
+def test_the_tuner_does_not_trade_the_shares_for_sharper_clusters():
+    source = Source("real", 10, 1000, 0)
+    assert (
+        source.share_error(RBM(random_state=0).fit(source.rows()).sample(4000, random_state=0))
+        < 0.05
+    )

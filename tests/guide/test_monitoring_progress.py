@@ -17,6 +17,7 @@ from rbm_nb.guide.monitoring_progress import (
     reconstruct,
     reconstruction_error,
 )
+from rbm_nb.guide.unit_types import Spin
 
 
 def transition(model):
@@ -97,7 +98,7 @@ def test_pseudo_likelihood_refuses_what_it_cannot_score(rows):
         with pytest.raises(ValueError, match="stride"):
             pseudo_likelihood(model, rows, stride)
     with pytest.raises(ValueError, match="reconstruction_error"):
-        pseudo_likelihood(replace(model, visible=object()), rows)
+        pseudo_likelihood(replace(model, visible=Spin()), rows)
 
 
 @pytest.mark.parametrize("tilt", [0.0, 0.3, -0.3])

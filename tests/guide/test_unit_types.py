@@ -1,7 +1,7 @@
 """Chapter 13: bad input, edge cases and GPU replay. The mathematics is in test_unit_contract."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -109,9 +109,10 @@ def test_four_methods_are_enough_to_train(rows):
 
     model = model_for(rows, 3, Blocks([(Bare(), 12)]), Bare())
     assert not model.visible_bias.any()
-    before = exact_log_likelihood(model, rows)
+    as_binary = replace(model, hidden=Binary())  # it shares the arrays, and can list its states
+    before = exact_log_likelihood(as_binary, rows)
     Run(Learner(model, ContrastiveDivergence(), 0.5), rows, epochs=100).advance()
-    assert exact_log_likelihood(model, rows) > before + 1
+    assert exact_log_likelihood(as_binary, rows) > before + 1
 
 
 @pytest.mark.gpu
