@@ -47,6 +47,7 @@ def test_a_search_finds_that_exclusive_or_needs_training():
 
 @pytest.mark.filterwarnings("ignore:X looks like counts")
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+@pytest.mark.slow
 def test_the_defaults_are_near_logistic_regression_on_small_tables(name):
     X, y = getattr(toys, f"load_{name}")(return_X_y=True)
     X, new, y, truth = train_test_split(X, y, test_size=0.5, random_state=1, stratify=y)
@@ -131,6 +132,7 @@ def test_early_stopping_keeps_the_best_model(rows):
     assert fitted.predict_proba(rows)[np.arange(130), wrong].min() > 0.2
 
 
+@pytest.mark.slow
 def test_unlabeled_rows_help_when_the_classes_form_clusters():
     gains, y = [], np.arange(900) % 3
     for rng in map(np.random.default_rng, range(4)):  # six labels can be lucky

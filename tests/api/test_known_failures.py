@@ -202,6 +202,7 @@ def test_17_every_metric_answers_or_names_another(visible, hidden):
             assert metric is not reconstruction_error and "reconstruction" in str(error)
 
 
+@pytest.mark.slow
 def test_18_two_epochs_and_two_more_in_a_new_process_equal_four(rows, tmp_path):
     settings = {"learning_rate": Piecewise([0.1, 0.02], [3]), "momentum": 0.9}
     half, whole = quick(epochs=2, **settings).fit(rows, monitor=True), quick(epochs=4, **settings)
@@ -232,6 +233,7 @@ def test_19_memory_follows_the_ratings():
     assert error < 1.5 and 0.5 < guess[0] < 5
 
 
+@pytest.mark.slow
 def test_20_held_out_ratings_do_not_leak():
     users, items = np.indices((20, 6)).reshape(2, -1)
     table = np.column_stack([users, items, 4 * ((users + items) % 2)])  # so 0 is a rating

@@ -134,6 +134,7 @@ def trained(request):
     return RatingsRBM(by=request.param, device="cpu", random_state=0).fit(train), train, test
 
 
+@pytest.mark.slow
 def test_the_defaults_beat_the_bias_only_model(trained):
     model, train, test = trained
     assert model.rmse(test) < np.sqrt(np.mean((bias_only(train, test) - test[:, 2]) ** 2)) - 0.02
@@ -392,6 +393,7 @@ def test_a_saved_file_still_opens_and_a_damaged_one_is_refused(tmp_path):
         load(tmp_path / "short.rbm")
 
 
+@pytest.mark.slow
 def test_the_manual_lists_every_argument_and_its_example_runs(examples):
     names = examples("ratings", describes=[RatingsRBM])
     assert names["error"] < np.std([row[2] for row in names["held_out"]]) - 0.1

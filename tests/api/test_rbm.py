@@ -31,6 +31,7 @@ def digits():
     return datasets.mnist()
 
 
+@pytest.mark.slow
 def test_sixteen_units_learn_mnist(digits):
     estimate = RBM(16, epochs=5, random_state=0).fit(digits.train).log_likelihood(digits.test)
     assert estimate.method == "exact" and estimate.low == estimate.value == estimate.high > -180
@@ -76,6 +77,7 @@ def test_scores_features_and_samples_match_enumeration():
         assert np.isin(drawn, [0, 1]).all() != means
 
 
+@pytest.mark.slow
 def test_samples_get_the_proportions_of_far_apart_modes():
     rbm = RBM.from_parameters(np.full((20, 1), 8), np.full(20, -4), [-80 + np.log(4)])
     for steps in ("auto", 1000):  # by listing the hidden states, and by tempering
@@ -284,6 +286,7 @@ def test_it_works_with_scikit_learn_and_pickle(rows):
     assert search.best_params_ == {"learning_rate": 0.1}
 
 
+@pytest.mark.slow
 def test_training_needs_nothing_to_draw_with():
     script = """
 import sys

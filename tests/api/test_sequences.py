@@ -168,6 +168,7 @@ def test_poses_ignore_the_heading_and_the_way_that_angles_are_written():
     assert np.allclose(*poses(replace(motions, sequences=(frames, other))), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_manuals_300_frames_keep_to_the_range_and_keep_moving(examples):
     names = examples("sequences", describes=[ConditionalRBM])
     train, starts = names["train"], names["test"].reshape(-1, 16, 37)
@@ -178,6 +179,7 @@ def test_the_manuals_300_frames_keep_to_the_range_and_keep_moving(examples):
         assert (made[:, 150:].std(axis=1) / train.std(axis=0)).mean() > 0.3
 
 
+@pytest.mark.slow
 def test_the_defaults_learn_a_rule_that_no_linear_model_can():
     bits = np.random.default_rng(0).integers(2, size=(1200, 3))
     bits[1:, 2] = bits[:-1, 0] ^ bits[:-1, 1]

@@ -114,6 +114,7 @@ def test_unlabeled_rows_count_as_average_ones(name):
     assert model.score(ROWS, LABELS, WEIGHTS) > 0.85
 
 
+@pytest.mark.slow
 def test_the_tuner_judges_by_weight_and_keeps_no_row_from_the_main_run(monkeypatch):
     monkeypatch.setattr(tuning, "_LEAST_BUDGET", 2.5)
     monkeypatch.setattr(tuning, "_USUAL_UPDATES", 0)
@@ -124,6 +125,7 @@ def test_the_tuner_judges_by_weight_and_keeps_no_row_from_the_main_run(monkeypat
     assert "held_out_log_likelihood" not in rbm.history_ and rbm.score(ROWS) > -4
 
 
+@pytest.mark.slow
 def test_a_few_heavy_rows_are_not_tuned_away(monkeypatch):
     monkeypatch.setattr(tuning, "_LEAST_BUDGET", 2.5)
     monkeypatch.setattr(tuning, "_USUAL_UPDATES", 0)

@@ -81,6 +81,7 @@ def test_every_bundled_file_is_credited():
     assert [path for path in ROOT.glob("rbm_nb/data/*") if path.name not in notice] == []
 
 
+@pytest.mark.slow
 def test_importing_the_package_does_not_import_pooch():
     script = "import sys, rbm_nb; assert 'pooch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)

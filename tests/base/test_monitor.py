@@ -30,6 +30,7 @@ def lab(rows):
 
 
 @pytest.mark.parametrize("image_shape", [None, (3, 4)])
+@pytest.mark.slow
 def test_drawing_frames_changes_no_weight_and_leaves_only_a_picture(rows, monkeypatch, image_shape):
     outputs = []
 

@@ -85,6 +85,7 @@ def test_both_directions_are_unbiased_on_a_short_ladder(temperatures):
     assert (np.abs(error) < 4 * p.std(axis=1) / n**0.5).all()
 
 
+@pytest.mark.slow
 def test_a_trained_mnist_model_is_within_a_tenth_of_a_nat():
     data = datasets.mnist().test
     model = initial_model(data, 12)
@@ -93,6 +94,7 @@ def test_a_trained_mnist_model_is_within_a_tenth_of_a_nat():
     assert abs(found.value - exact_log_partition(model)) < 0.1
 
 
+@pytest.mark.slow
 def test_the_interval_holds_the_truth_for_independent_blocks():
     held = 0
     for seed in range(20):
@@ -143,6 +145,7 @@ def test_a_heavy_mode_far_from_the_data_warns():
     assert found.value == forward.value and found.low < exact_log_partition(model) - 3
 
 
+@pytest.mark.slow
 def test_too_few_temperatures_warn_through_the_estimator():
     blocks = [oracles.random_model(4, 3, seed, scale=3) for seed in range(150)]
     with pytest.warns(AnnealingWarning, match="more temperatures"):

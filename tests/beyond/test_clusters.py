@@ -30,6 +30,7 @@ def check(source, model, score=None):
     + [("real", 3, 200), ("real", 10, 20), ("categorical", 3, 20)],
     ids=str,
 )
+@pytest.mark.slow
 def test_an_untuned_fit_keeps_every_cluster(case):
     source = Source(*case)
     rbm = RBM(epochs=100, random_state=0).fit(source.rows())

@@ -92,6 +92,7 @@ def sound():
 
 
 @pytest.mark.parametrize("code", FAULTS)
+@pytest.mark.slow
 def test_a_fault_comes_first_and_its_pasted_remedy_helps(code):
     settings, X = FAULTS[code]
     rbm, test = fit(X, **settings), CLEAN if X is CLEAN else HELD_OUT
@@ -215,6 +216,7 @@ def test_the_recipe_of_the_guide_is_not_judged_by_its_first_record():
 
 
 @pytest.mark.parametrize("page", ["tables", pytest.param("tuning", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_the_examples_of_the_manual_draw_no_remark(page, examples, monkeypatch):
     remarks = []
     monkeypatch.setattr(Commentary, "__call__", lambda _, run: remarks.append(now_and_then(run)))
@@ -263,6 +265,7 @@ def three_clusters(width, kind="binary"):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_start_from_clusters_draws_no_remark(width, kind, settings):
     rbm = quick(**{"n_hidden": "auto", "epochs": 100} | settings)
     assert watch(rbm, three_clusters(width, kind)) == set()

@@ -55,6 +55,7 @@ def test_every_rung_samples_its_own_model(seed, temperatures):
     [(12, 0.0), (12, -3.0), (24, 1.2)],
     ids=["fair coins", "inside the light mode", "own base rates"],
 )
+@pytest.mark.slow
 def test_modes_that_gibbs_never_crosses_get_their_shares(pixels, base):
     model = two_modes(pixels)
     assert share_full(gibbs(model, np.zeros((200, pixels)), 500, Random())) < 0.05
@@ -62,6 +63,7 @@ def test_modes_that_gibbs_never_crosses_get_their_shares(pixels, base):
     assert share_full(samples) == pytest.approx(0.8, abs=0.04)
 
 
+@pytest.mark.slow
 def test_many_samples_match_enumeration_in_bounded_memory():
     model = oracles.random_model(4, 3, scale=3)
     tracemalloc.start()

@@ -30,6 +30,7 @@ print("tried", len(cases))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+@pytest.mark.slow
 def test_oversized_requests_are_refused_under_a_memory_cap():
     script = f"import sys; sys.path[:0] = {[str(ROOT), str(ROOT / 'tests')]}\n{CAPPED}"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tried 59\n"

@@ -51,6 +51,7 @@ def test_a_truncated_file_is_refused(path, example, fraction):
 
 @settings(max_examples=400)
 @given(examples, st.randoms(use_true_random=True), st.binary(max_size=4), st.booleans())
+@pytest.mark.slow
 def test_changed_bytes_are_refused_or_harmless(path, example, random, new, in_directory):
     data = bytearray(saved(example).read_bytes())
     at = random.randrange(data.index(b"PK\x01\x02") if in_directory else 0, len(data))
@@ -90,6 +91,7 @@ WRONG = [None, -1, 0, 10**12, 1e308, "", "x", [], [[]], {}, {"type": "os.system"
 
 @settings(max_examples=600)
 @given(examples, st.integers(0, 10**6), st.sampled_from([*WRONG, "remove"]))
+@pytest.mark.slow
 def test_a_wrong_header_is_refused_or_leaves_a_usable_model(path, example, at, value):
     header, arrays = read_archive(saved(example))
     every = list(places(header))

@@ -107,6 +107,7 @@ def test_one_seed_gives_one_result_on_any_clock_and_container(rows, brief, monke
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_what_was_given_holds_in_every_run(rows, brief, fixed, monkeypatch):
     seen, build = [], tuning.rbm_task
 
@@ -146,6 +147,7 @@ def test_tuning_that_cannot_be_done_is_refused(rows):
         tuned(tune=True).partial_fit(rows)
 
 
+@pytest.mark.slow
 def test_the_main_run_never_learns_from_the_rows_that_judge_it(brief):
     """Only the held-out rows have the last column on, so it must stay improbable."""
     data = np.random.default_rng(0).random((100, 30)) < 0.5  # no two rows alike
@@ -160,6 +162,7 @@ def test_the_main_run_never_learns_from_the_rows_that_judge_it(brief):
     assert shares[-1].mean() < 0.05 and "held_out_log_likelihood" in rbm.history_
 
 
+@pytest.mark.slow
 def test_it_follows_the_validation_rows_and_returns_the_best_model(brief):
     digits = datasets.small_digits()
     train, held_out = digits.train[:20], digits.test[:300]
@@ -170,6 +173,7 @@ def test_it_follows_the_validation_rows_and_returns_the_best_model(brief):
     assert last.score(held_out) < max(curve) - 3
 
 
+@pytest.mark.slow
 def test_a_main_run_that_diverges_goes_on_at_a_lower_rate(rows, brief):
     sabotage = [100]
 
@@ -216,6 +220,7 @@ def test_an_interrupted_fit_saves_and_resumes_to_the_same_weights(
     assert resumed.settings_ == whole.settings_
 
 
+@pytest.mark.slow
 def test_a_tuned_model_trains_on_like_any_other(rows, brief):
     rbm = tuned(method="auto").fit(rows)  # plain chains never cross between these modes
     trials, epochs = rbm.trials_, rbm.history_["epoch"][-1]

@@ -63,6 +63,7 @@ def test_a_mode_that_grows_at_the_end_of_a_run_is_not_returned(tune):
     assert rbm.score(held_out) > independent(train, held_out) + 1
 
 
+@pytest.mark.slow
 def test_early_stopping_is_not_fooled_by_the_pseudo_likelihood():
     source = Source("binary", 3, 200)
     train, held_out = source.rows(), source.rows(100, draw=1)

@@ -230,6 +230,7 @@ def test_a_missing_rating_is_not_a_zero(missing):
     assert error(filled) < 0.5 * error(predictions(np.nan_to_num(shown)))
 
 
+@pytest.mark.slow
 def test_votes_are_imputed_no_worse_than_by_neighbors():
     votes, errors = datasets.house_votes(), []
     for seed in range(3):

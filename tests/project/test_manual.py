@@ -13,6 +13,7 @@ def test_the_usage_examples_run(examples):
     assert load(names["path"]).score(names["held_out"]) == names["model"].score(names["held_out"])
 
 
+@pytest.mark.slow
 def test_the_three_jobs_are_done(examples):
     names = examples("jobs")
     assert names["accuracy"] > 0.93
@@ -29,6 +30,7 @@ def test_every_argument_is_in_the_table():
     assert [name for name in RBM().get_params() if f"`{name}`" not in page] == []
 
 
+@pytest.mark.slow
 def test_the_table_examples_run(examples):
     names = examples("tables")
     assert (names["filled"]["target"] == names["table"]["target"]).mean() > 0.95

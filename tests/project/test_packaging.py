@@ -79,6 +79,7 @@ def test_check_gpu_passes_and_fits_in_a_bug_report(installed, tmp_path):
     assert len(list(cases())) < len(lines) < 40 and max(map(len, lines)) < 160
 
 
+@pytest.mark.slow
 def test_the_course_is_copied_out_and_never_over_an_edit(installed, tmp_path):
     site, environment = installed
     command = [site / "bin/rbm-nb", "course", "--no-open"]
@@ -96,6 +97,7 @@ def test_the_course_is_copied_out_and_never_over_an_edit(installed, tmp_path):
     assert (course / "guide/01_introduction.ipynb").exists()
 
 
+@pytest.mark.slow
 def test_the_installed_package_has_its_data(installed, tmp_path):
     site, environment = installed
     script = "import rbm_nb; print(rbm_nb.__file__, len(rbm_nb.datasets.mnist(grey=True).test))"
@@ -105,6 +107,7 @@ def test_the_installed_package_has_its_data(installed, tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="stops the server by its process group")
+@pytest.mark.slow
 def test_the_command_starts_jupyterlab_on_the_course_map(installed, tmp_path):
     site, environment = installed
     address, arguments, folders = server_arguments(tmp_path)

@@ -127,6 +127,7 @@ def structured(unit):
     [(name, "binary") for name in UNITS]
     + [(v, h) for v in ("binary", "learned") for h in UNITS if h not in ("binary", "learned")],
 )
+@pytest.mark.slow
 def test_every_pair_learns_answers_or_refuses_and_survives_a_save(visible, hidden, tmp_path):
     data, settings = structured(UNITS[visible]), dict(visible=UNITS[visible], hidden=UNITS[hidden])
     relu = "relu" in (visible, hidden)
@@ -152,6 +153,7 @@ def test_every_pair_learns_answers_or_refuses_and_survives_a_save(visible, hidde
 
 
 @pytest.mark.parametrize("layer", ["visible", "hidden"])
+@pytest.mark.slow
 def test_rectified_units_learn_by_the_guides_recipe(layer):
     data = np.tile(structured(Rectified() if layer == "visible" else Binary()), (10, 1))
     rbm = quick(epochs=60, **{layer: "relu"}).fit(data)
@@ -222,6 +224,7 @@ def test_tiny_constant_and_outlying_columns_leave_the_noise_sound():
 
 
 @pytest.mark.parametrize("recipe", ["auto", "guide"])
+@pytest.mark.slow
 def test_wide_ranges_train_and_score_alike_in_any_batches(recipe):
     rng = np.random.default_rng(0)
     data = 50 + rng.uniform(-100, 100, (100, 1)) + rng.uniform(-20, 20, (100, 8))

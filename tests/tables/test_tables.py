@@ -149,6 +149,7 @@ def test_a_column_that_is_all_gaps_is_filled(table, fitted):
 
 
 @pytest.mark.parametrize("missing", ["impute", "mask"])
+@pytest.mark.slow
 def test_training_with_gaps_learns_and_resumes_exactly(table, missing, tmp_path):
     gappy, settings = with_gaps(table), dict(missing=missing, epochs=50)
     paused = quick(**settings)
@@ -163,6 +164,7 @@ def test_training_with_gaps_learns_and_resumes_exactly(table, missing, tmp_path)
 
 
 @pytest.mark.parametrize("missing", ["impute", "mask"])
+@pytest.mark.slow
 def test_hidden_values_never_leak_and_a_gap_is_not_a_zero(rows, missing):
     hide = np.random.default_rng(0).random(rows.shape) < 0.3
     gappy = np.where(hide, np.nan, rows)
