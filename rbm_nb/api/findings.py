@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Finding', 'Diagnosis', 'diagnosis_of']
 
-# %% ../../nbs/api/findings.ipynb #4d4b2b18
+# %% ../../nbs/api/findings.ipynb #5cea52f0
 import base64
 import html
 import io
@@ -31,7 +31,7 @@ from rbm_nb.beyond.diagnosis import (
 )
 from ..beyond.tempering import JumpingPCD, ParallelTempering
 from ..fitting.recipes import MOST_UNITS_FOR_JUMPS
-from ..fitting.settings import is_auto
+from ..fitting.settings import is_auto, needs_end
 from ..guide.contrastive_divergence import Binary, gibbs
 from ..guide.gaussian_units import GaussianUnits
 from ..tables.layout import Layout
@@ -385,7 +385,7 @@ class Diagnosis(list[Finding]):
         findings = "".join(finding._repr_html_() for finding in self)
         return f"<p><b>{self._heading()}</b></p>{findings}{notes}"
 
-# %% ../../nbs/api/findings.ipynb #5dfc5bb3
+# %% ../../nbs/api/findings.ipynb #7a5d1f53
 def _notes(case: Case, healthy: bool) -> Iterator[str]:
     """What could not be checked, and what would help."""
     if not case.history:
@@ -413,14 +413,22 @@ def _notes(case: Case, healthy: bool) -> Iterator[str]:
         yield "The model was still improving fast when training ended. More epochs should help."
 
 
-def diagnosis_of(case: Case, rbm: Any) -> Diagnosis:
+_LAGGING = {"poor_mixing", "likelihood_falling"}
+
+
+def diagnosis_of(case: Case, rbm: Any, finished: bool) -> Diagnosis:
     """The diagnosis of the fitted `rbm`, whose evidence is `case`."""
+    found, rate, waiting = faults_in(case), rbm.settings_.get("learning_rate"), []
+    falling = not finished and case.persistent and rate and needs_end(rate.value)
+    if falling and found.keys() & _LAGGING:  # as in the monitor
+        found = {code: evidence for code, evidence in found.items() if code not in _LAGGING}
+        waiting = ["The chains lag the model, as they do until the rate has fallen. Use `resume`."]
     stopping, findings = rbm.settings_.get("early_stopping"), []
     held_out = ", validation=validation" if stopping and stopping.value else ""
-    for code, evidence in faults_in(case).items():
+    for code, evidence in found.items():
         settings, plots = _settings_for(code, evidence, case, rbm), _plots_for(code, case)
         arguments = ", ".join(f"{name}={value!r}" for name, value in settings.items())
         remedy, cause = f"rbm.set_params({arguments}).fit(X{held_out})", cause_of(code, evidence)
         findings.append(Finding(code, cause, evidence, remedy, settings, CHAPTERS[code], plots))
     with np.errstate(all="ignore"):
-        return Diagnosis(findings, _notes(case, not findings))
+        return Diagnosis(findings, [*waiting, *_notes(case, not findings)])

@@ -107,7 +107,7 @@ _TOO_NOISY = (
     'not samples. Pass means=True, or fit with visible="gaussian" and recipe="auto" to learn it.'
 )
 
-# %% ../../nbs/api/rbm.ipynb #a46ead54
+# %% ../../nbs/api/rbm.ipynb #125ab5e7
 class RBM(Features, Estimator):
     """A Restricted Boltzmann Machine for binary, real, categorical or mixed rows.
 
@@ -428,7 +428,7 @@ class RBM(Features, Estimator):
             diverged=bool(main and main.place["ending"] == Ending.DIVERGED),
             centers=self._centers,
         )
-        return diagnosis_of(case, self)
+        return diagnosis_of(case, self, self._progress.finished)
 
     def _model(self) -> tuple[Model, Device]:
         model, device = self.model_, get_device(self.device)

@@ -215,7 +215,7 @@ def test_the_recipe_of_the_guide_is_not_judged_by_its_first_record():
     assert watch(rbm, datasets.mnist().train, until=1200) == set()
 
 
-@pytest.mark.parametrize("page", ["tables", pytest.param("tuning", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("page", ["tables", "tuning"])
 @pytest.mark.slow
 def test_the_examples_of_the_manual_draw_no_remark(page, examples, monkeypatch):
     remarks = []
