@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Classifier', 'RBMClassifier']
 
-# %% ../../nbs/api/classifier.ipynb #d9a44347
+# %% ../../nbs/api/classifier.ipynb #06e5e65e
 import math
 import warnings
 from dataclasses import dataclass, replace
@@ -49,7 +49,7 @@ from rbm_nb.guide.discrimination import (
     count_inputs,
     label_log_probabilities,
 )
-from ..guide.gaussian_units import Gaussian, GaussianUnits
+from ..guide.gaussian_units import GaussianUnits
 from ..guide.introduction import POSITIVE, Choice, Setting, Source
 from ..guide.learning_rate import LinearDecay, Schedule
 from ..guide.missing_values import DrawnLabels
@@ -57,19 +57,19 @@ from ..guide.rectified_units import Rectified
 from ..guide.softmax_units import Softmax
 from ..guide.unit_types import Blocks, blocks_of
 from ..tables.column_types import choose_layout
+from ..tables.frames import Frame, stacked
 from rbm_nb.tables.inputs import (
-    FILL_FIRST,
     Data,
     Rows,
     by_blocks,
     check_labels,
     check_rows,
     extent,
-    is_frame,
     joined,
     one_hot,
     with_average,
 )
+from ..tables.layout import Layout
 
 # %% ../../nbs/api/classifier.ipynb #75666e8f
 _WEIGHT = Setting(
@@ -167,7 +167,7 @@ def _main_task(model: Model, s: _Settings, rows: Rows, labeled: Rows, seed: int)
     task.run.probe = spaced_rows(labeled.typical, len(task.run.probe), learner.device)  # no gaps
     return replace(task, sample=task.run.probe)
 
-# %% ../../nbs/api/classifier.ipynb #d35701de
+# %% ../../nbs/api/classifier.ipynb #2df16555
 _NEAR, _FAR = 3, 20
 
 
@@ -175,6 +175,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     """The base of `RBMClassifier` and `DBNClassifier`, which each add `predict_log_proba`."""
 
     classes_: NDArray[Any]
+    _no_gaps = None
 
     def fit(  # type: ignore[override]
         self,
@@ -215,15 +216,15 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """New rows as (cases, input units), checked."""
         check_is_fitted(self, "visible_")
         table = check_rows(self, X, name=name)
-        rows = replace(self.visible_, unit=Gaussian()).encode(table, name, FILL_FIRST)
+        rows = self.visible_.encode(table, name, self._no_gaps, new=True, check=False)
         if (reach := max(map(abs, extent(rows)))) > _NEAR:
             try:
-                self.visible_.encode(table, name, FILL_FIRST)
+                self.visible_.check(rows, name)
             except ValueError as error:
                 if reach > _FAR:
                     raise
                 warnings.warn(str(error), stacklevel=4)
-        return rows
+        return self.visible_.stood_in(rows)
 
     def _labeled(self, job: Job, data: Data, inputs: Any) -> Rows:
         """`inputs` with their labels' columns, and the held-out rows. A new fit sets `classes_`."""
@@ -247,24 +248,19 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-# %% ../../nbs/api/classifier.ipynb #81ec49ef
+# %% ../../nbs/api/classifier.ipynb #a69fd345
 def _pooled(table: Any, more: Any) -> Any:
     """Labelled and unlabelled rows as one table. The few labelled ones may lack a category."""
-    if more is None or is_frame(table) != is_frame(more):
+    if more is None or isinstance(table, Frame) != isinstance(more, Frame):
         return table
-    if not is_frame(table):
-        return joined([table, more], 0, np.result_type(table.dtype, more.dtype, np.float32))
-    import pandas as pd
+    if isinstance(table, Frame):
+        return stacked([table, more])
+    return joined([table, more], 0, np.result_type(table.dtype, more.dtype, np.float32))
 
-    pooled = pd.concat([table, more.set_axis(table.columns, axis=1)])
-    for column in np.flatnonzero(table.dtypes == "category").tolist():
-        pooled.isetitem(column, pooled.iloc[:, column].astype("category"))
-    return pooled
-
-# %% ../../nbs/api/classifier.ipynb #d8f325a7
+# %% ../../nbs/api/classifier.ipynb #60bb05b8
 class RBMClassifier(Classifier):
     """One RBM over the inputs and the label, for binary, real, categorical or mixed rows.
 
@@ -352,17 +348,17 @@ class RBMClassifier(Classifier):
                 'Discriminative training learns only from labels. Use objective="hybrid".'
             )
         table, more = check_rows(self, data.X, reset=job.fresh), data.unlabeled
+        if job.fresh:  # for now, only so that the unlabelled columns are matched by name
+            self.visible_ = replace(Layout.plain(None, 0), names=getattr(table, "names", None))
         more = None if more is None else check_rows(self, more, name="unlabeled")
         if job.fresh:
             pooled, weights = _pooled(table, more), data.sample_weight
             weights = with_average(weights, pooled.shape[0] - table.shape[0])
             learn_noise = self.objective == "generative"
             self.visible_ = choose_layout(pooled, self.visible, learn_noise, weights)
-        rows = labeled = self._labeled(job, data, self.visible_.encode(table, "X", FILL_FIRST))
+        rows = labeled = self._labeled(job, data, self._to_train_on(table, "X"))
         if more is not None:
-            rows = self._with_unlabeled(
-                labeled, self.visible_.encode(more, "unlabeled", FILL_FIRST)
-            )
+            rows = self._with_unlabeled(labeled, self._to_train_on(more, "unlabeled"))
         require_training_room(job.given, rows.values.shape)
         inputs = rows.typical[:, : len(self.visible_.owner)]
         s = _choose(job.given, inputs, self.visible_.unit, table.shape[0])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConditionalRBM']
 
-# %% ../../nbs/api/conditional.ipynb #8c7f9a44
+# %% ../../nbs/api/conditional.ipynb #389fbef8
 import math
 import warnings
 from collections.abc import Callable
@@ -26,6 +26,7 @@ from rbm_nb.base.arrays import (
     Random,
     device_of,
     get_device,
+    logsumexp,
     namespace,
     stream,
     to_numpy,
@@ -69,16 +70,20 @@ from ..guide.introduction import COUNT, SETTINGS, SIZE, Setting
 from ..guide.learning_rate import LinearDecay, Schedule
 from ..guide.rectified_units import why_no_likelihood
 from ..tables.column_types import choose_layout
-from ..tables.frames import new_frame
-from ..tables.inputs import Data, Rows, by_blocks, check_finite, check_rows, is_frame
-from ..tables.layout import Layout
+from ..tables.curves import Reals
+from ..tables.forms import Form
+from ..tables.frames import Frame, is_frame, stacked
+from ..tables.inputs import Data, Rows, by_blocks, check_finite, check_rows
+from ..tables.layout import LOG_UNSEEN, Layout
 
-# %% ../../nbs/api/conditional.ipynb #df3b8d9c
+# %% ../../nbs/api/conditional.ipynb #b6073965
 _NO_GAPS = "Fill the gaps, or cut the sequence at them and pass the pieces as a list."
 
 
 def _axes(X: Any) -> int:
     """How deeply `X` is nested, judged by its first element, so that ragged lists count too."""
+    if is_frame(X):
+        return 2
     if isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and X.dtype == object):
         return 1 + _axes(next(iter(X), 0))
     return int(getattr(X, "ndim", None) or np.asarray(X).ndim)
@@ -91,7 +96,7 @@ def _table(estimator: Any, X: Any, name: str, reset: bool) -> Any:
             "can hold several. Reshape your data if it is a single series: series.reshape(-1, 1)."
         )
     table = check_rows(estimator, X, reset=reset, name=name)
-    if not is_frame(table):
+    if not isinstance(table, Frame):
         check_finite(table, name, _NO_GAPS)
     return table
 
@@ -111,13 +116,17 @@ class _Sequences:
             return cls([_table(estimator, X, name, reset)], [name], "one")
         if not len(X):
             raise ValueError(f"{name} holds no sequences.")
-        if len({tuple(each.columns) if is_frame(each) else None for each in X}) > 1:
-            raise ValueError(
-                f"The sequences of {name} must be all arrays, or all DataFrames with the same "
-                "columns in the same order."
-            )
+        if len(set(map(is_frame, X))) > 1:
+            raise ValueError(f"The sequences of {name} must be all arrays, or all DataFrames.")
         names = [f"{name}[{k}]" for k in range(len(X))]
-        tables = [_table(estimator, each, names[k], reset and not k) for k, each in enumerate(X)]
+        tables = [_table(estimator, X[0], names[0], reset)]
+        for own, each in zip(names[1:], X[1:], strict=True):
+            frame = reset and is_frame(each)  # the model has no names to match yet
+            tables.append(
+                Frame.read(each).in_order(tables[0].names, own)
+                if frame
+                else _table(estimator, each, own, False)
+            )
         return cls(tables, names, "array" if getattr(X, "ndim", 0) == 3 else "list")
 
     @property
@@ -127,18 +136,20 @@ class _Sequences:
 
     def joined(self) -> Any:
         """Every frame in one table, from which to read the types of column."""
-        if is_frame(self.tables[0]):
-            import pandas as pd
-
-            return pd.concat(self.tables, ignore_index=True)
+        if isinstance(self.tables[0], Frame):
+            return stacked(self.tables)
         if any(map(sparse.issparse, self.tables)):
             return sparse.vstack([sparse.csr_array(table) for table in self.tables], "csr")
         return np.concatenate([Device("cpu").put(table, table.dtype) for table in self.tables])
 
-    def units(self, layout: Layout) -> list[Array]:
-        """Each sequence as dense float32, (frames, units), on the device of the first."""
+    def units(self, layout: Layout, new: bool = True) -> list[Array]:
+        """Each sequence as dense float32, (frames, units), on the device of the first.
+
+        In `new` ones an unseen category is a gap, and in the others a wild value is.
+        """
         device, pairs = device_of(self.tables[0]), zip(self.tables, self.names, strict=True)
-        return [device.put(layout.encode(table, name, _NO_GAPS)) for table, name in pairs]
+        each = (layout.encode(table, name, _NO_GAPS, new=new) for table, name in pairs)
+        return [device.put(rows if new else layout.tamed(rows)) for rows in each]
 
     def split(self, rows: Array, order: int) -> list[Array]:
         """One row for each window, cut up by sequence."""
@@ -247,7 +258,7 @@ def _rounded_out(low: Array, high: Array) -> Array:
     """Bounds in quarters, (2, units). Exact ones would give away the last frame of a trend."""
     return np.where(low == high, low, np.stack([np.floor(4 * low), np.ceil(4 * high)]) / 4)
 
-# %% ../../nbs/api/conditional.ipynb #d792095d
+# %% ../../nbs/api/conditional.ipynb #e16cf887
 class ConditionalRBM(Estimator):
     """An RBM over each frame of a sequence, given the frames before it.
 
@@ -339,7 +350,7 @@ class ConditionalRBM(Estimator):
         probability, and a categorical one the likeliest category.
         """
         data, means = self._by_window(X, lambda m, rows: predict_frame(m, m.split(rows)[0]))
-        likes = (table.iloc[self.order_ :] if is_frame(table) else table for table in data.tables)
+        likes = (t.after(self.order_) if isinstance(t, Frame) else t for t in data.tables)
         return data.packed(list(map(self.visible_.decode, map(self._pinned, means), likes)))
 
     def transform(self, X: Any) -> Any:
@@ -377,7 +388,7 @@ class ConditionalRBM(Estimator):
         `start` is one or more sequences of at least `order_` frames, and each gives
         (n_frames, columns), like `predict`. Frames that run away come with a `DivergenceWarning`.
         """
-        return self._continue(start, n_frames, partial(predict_frame, self._model()), ())
+        return self._continue(start, n_frames, partial(predict_frame, self._model()))
 
     def generate(
         self,
@@ -395,7 +406,7 @@ class ConditionalRBM(Estimator):
         model, steps = self._model(), require_count("steps", steps)
         random = Random(seed_of(random_state), get_device(self.device))
         draw = partial(sample_frame, model, random=random, steps=steps, smooth=smooth)
-        return self._continue(start, n_frames, draw, self.visible_.booleans)
+        return self._continue(start, n_frames, draw)
 
     @property
     def model_(self) -> ConditionalModel:
@@ -419,8 +430,21 @@ class ConditionalRBM(Estimator):
                 f"An exact likelihood needs n_hidden of at most {_MOST_EXACT_UNITS}, or as few "
                 "binary columns, and no rectified units. Use `score`, which needs neither."
             )
-        data, log_p = self._by_window(X, conditional_log_likelihoods, float)
-        return data, [each - self.visible_.log_scale for each in log_p]
+        layout, width = self.visible_, len(self.visible_.owner)
+
+        def log_p(model: ConditionalModel, rows: Array) -> Array:
+            xp, count = namespace(rows), 16 if layout.curves else 1
+            terms = [
+                conditional_log_likelihoods(model, xp.concatenate([rows[:, :-width], at], axis=1))
+                + log_w
+                for at, log_w in layout.points(rows[:, -width:], count)
+            ]
+            return logsumexp(xp.stack(terms, axis=1)) - math.log(count) - layout.log_scale
+
+        data, scores = self._by_window(X, log_p, float)
+        unseen = (layout.unseen(table)[self.order_ :].sum(axis=1) for table in data.tables)
+        pairs = zip(scores, unseen, strict=True)
+        return data, [each + device_of(each).put(LOG_UNSEEN * n, float) for each, n in pairs]
 
     def _by_window(
         self, X: Any, function: Callable[[ConditionalModel, Array], Array], dtype: Any = np.float32
@@ -432,11 +456,13 @@ class ConditionalRBM(Estimator):
         results = by_blocks(rows, get_device(self.device), partial(function, model), dtype)
         return data, data.split(results, self.order_)
 
-    def _windows(self, data: _Sequences, needed_in: str | None = None) -> Array:
+    def _windows(self, data: _Sequences, needed_in: str | None = None, new: bool = True) -> Array:
         if needed_in:
             self._require_window(data, needed_in)
         _check_size(data.lengths, self.order_, len(self.visible_.owner))
-        return windows(data.units(self.visible_), self.order_)
+        return windows(
+            list(map(self.visible_.stood_in, data.units(self.visible_, new))), self.order_
+        )
 
     def _require_window(self, data: _Sequences, name: str) -> None:
         if (longest := max(data.lengths)) <= self.order_:
@@ -451,24 +477,23 @@ class ConditionalRBM(Estimator):
         low, high = device_of(units).put(self._extremes)
         return namespace(units).where(low == high, low, units)
 
-    def _continue(
-        self, start: Any, n_frames: int, next_frame: Callable[[Array], Array], booleans: Any
-    ) -> Any:
+    def _continue(self, start: Any, n_frames: int, next_frame: Callable[[Array], Array]) -> Any:
         n_frames, data = require_count("n_frames", n_frames), _Sequences.check(self, start, "start")
         for name, length in zip(data.names, data.lengths, strict=True):
             if length < self.order_:
                 raise ValueError(f"{name} must have at least {self.order_} frames, not {length}.")
         layout, home = self.visible_, device_of(data.tables[0])
         require_rows("n_frames", n_frames, [len(data.tables) * len(layout.owner)], home)
-        past = home.xp.stack([units[-self.order_ :].ravel() for units in data.units(layout)])
+        past = home.xp.stack(
+            [layout.stood_in(units)[-self.order_ :].ravel() for units in data.units(layout)]
+        )
         with np.errstate(over="ignore", invalid="ignore"):  # the check below reports these
             made = home.put(roll_forward(next_frame, get_device(self.device).put(past), n_frames))
         made = self._pinned(made)
         self._warn_of_runaway(to_numpy(made), data.names)
-        if not is_frame(like := data.tables[0]):
-            return data.packed([layout.decode(units, like) for units in made])
-        frame = partial(new_frame, categories=layout.categories, columns=like.columns)
-        return data.packed([frame(layout.gather(units), booleans=booleans) for units in made])
+        if isinstance(like := data.tables[0], Frame):
+            layout, like = replace(layout, names=like.names, form=Form.of(like)), None
+        return data.packed([layout.decode(units, like) for units in made])
 
     def _warn_of_runaway(self, made: Array, names: list[str]) -> None:
         low, high = self._extremes
@@ -487,10 +512,10 @@ class ConditionalRBM(Estimator):
     def _task(self, job: Job, data: Data) -> Task:
         given = _Sequences.check(self, data.X, reset=job.fresh)
         if job.fresh:
-            self.visible_ = choose_layout(given.joined(), self.visible, True)
+            self.visible_ = choose_layout(given.joined(), self.visible, True, reals=Reals.SERIES)
         s = _settle_model(job.given, given.lengths, n_units := len(self.visible_.owner))
         self.order_ = int(s.order)
-        rows = Rows(values := to_numpy(self._windows(given, "X")))
+        rows = Rows(values := to_numpy(self._windows(given, "X", new=False)))
         if data.validation is not None:
             rows = replace(rows, held_out=self._rows(data.validation, "validation"))
         if short := sum(length <= self.order_ for length in given.lengths):

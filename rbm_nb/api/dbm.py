@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DBM']
 
-# %% ../../nbs/api/dbm.ipynb #efbdba77
+# %% ../../nbs/api/dbm.ipynb #16c01c76
 import math
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -65,12 +65,12 @@ from rbm_nb.fitting.runs import (
 )
 from ..fitting.settings import AUTO, Settings, is_auto
 from ..guide.contrastive_divergence import Binary, Model
-from ..guide.gaussian_units import Gaussian
 from ..guide.initial_values import base_rate_bias
 from ..guide.learning_rate import LinearDecay, Piecewise, Schedule
 from ..guide.monitoring_progress import reconstruct
 from ..guide.varieties_of_cd import PersistentCD
-from ..tables.frames import contents, label_of
+from ..tables.forms import Form
+from ..tables.frames import Frame
 from rbm_nb.tables.inputs import (
     FILL_FIRST,
     Data,
@@ -79,10 +79,10 @@ from rbm_nb.tables.inputs import (
     by_blocks,
     check_rows,
     extent,
-    is_frame,
     weighted_mean,
 )
-from ..tables.layout import Layout, check_states, over_states
+from ..tables.layout import Layout
+from ..tables.states import check_states, over_states
 
 # %% ../../nbs/api/dbm.ipynb #1af473e6
 def _given_sizes(n_hidden: Any) -> tuple[int, ...]:
@@ -256,7 +256,7 @@ class _Bound(Estimate):
             return f"a lower bound of {self.value:.2f} nats (exact log Z)"
         return f"an estimated lower bound of {super().__repr__()}"
 
-# %% ../../nbs/api/dbm.ipynb #a3a5fec2
+# %% ../../nbs/api/dbm.ipynb #355884b8
 class DBM(Features, Estimator):
     """A deep Boltzmann machine with binary units, for rows of values in [0, 1].
 
@@ -332,7 +332,7 @@ class DBM(Features, Estimator):
     def reconstruct(self, X: Any) -> Any:
         """The visible means given the first hidden layer's, in the shape and form of X."""
         means = self._infer(_reconstruct, X)
-        return self.visible_.decode(means, X)
+        return self.visible_.decode(means, check_rows(self, X))
 
     def free_energy_bound(self, X: Any) -> Array:
         """An upper bound on F(v) for each row: (cases,), float64, in nats. It needs no log Z."""
@@ -357,7 +357,7 @@ class DBM(Features, Estimator):
         if start is not None:
             start = self._even(self._rows(as_rows(start, self.visible_.names), "start"))
         even = draw_samples(model, self._normalizer, n, start, steps, means, random_state)
-        return even[:, : self.n_features_in_].copy()
+        return self.visible_.decode(even[:, : self.n_features_in_].copy())
 
     def log_partition(
         self, *, method: str = "auto", temperatures: int = 10_000, chains: int = 100
@@ -437,16 +437,19 @@ class DBM(Features, Estimator):
         if not reset:
             check_is_fitted(self, "visible_")
         table = check_rows(self, X, reset=reset, name=name)
-        for label, column in table.items() if is_frame(table) else ():
-            if contents(column) == "categories":
+        frame = table if isinstance(table, Frame) else None
+        for label, column in zip(frame.names, frame.columns, strict=True) if frame else ():
+            if column.holds == "categories":
                 raise ValueError(
                     f"{_ONLY_BINARY}, but column {label!r} of {name} holds categories. Turn it "
                     "into columns of 0 and 1, as pandas.get_dummies does, or use RBM."
                 )
         if reset:
-            names = tuple(map(label_of, table.columns)) if is_frame(table) else None
-            self.visible_ = replace(Layout.plain(Binary(), table.shape[1]), names=names)
-        rows = replace(self.visible_, unit=Gaussian()).encode(table, name, FILL_FIRST)
+            plain = Layout.plain(Binary(), table.shape[1])
+            self.visible_ = (
+                replace(plain, names=frame.names, form=Form.of(frame)) if frame else plain
+            )
+        rows = self.visible_.encode(table, name, FILL_FIRST, check=False)
         low, high = extent(rows)
         if low < 0 or high > 1:
             raise ValueError(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BY_LAYER', 'layer_sizes', 'layer_settings', 'Stack', 'by_layer', 'DBN']
 
-# %% ../../nbs/api/dbn.ipynb #01613c4e
+# %% ../../nbs/api/dbn.ipynb #16214bb1
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -50,16 +50,19 @@ from ..guide.rectified_units import why_no_likelihood
 from ..guide.softmax_units import Softmax
 from ..guide.unit_types import Blocks, base_bias_for
 from rbm_nb.tables.inputs import (
+    FILL_FIRST,
     Data,
     Rows,
     by_blocks,
     check_labels,
+    check_rows,
     check_weights,
     joined,
     one_hot,
     weighted_mean,
 )
-from ..tables.layout import Layout, check_states
+from ..tables.layout import LOG_UNSEEN, Layout
+from ..tables.states import check_states
 
 # %% ../../nbs/api/dbn.ipynb #33b6a52c
 #: The arguments of `RBM` that may differ from layer to layer.
@@ -187,7 +190,7 @@ class _Settings(Settings):
         given = {name: getattr(self, name) for name in (*BY_LAYER, "early_stopping")}
         return layer_settings(layer_sizes(self.n_hidden, 2), given, self.max_seconds)
 
-# %% ../../nbs/api/dbn.ipynb #d678a82e
+# %% ../../nbs/api/dbn.ipynb #41d39ef4
 class DBN(Features, Estimator):
     """A deep belief net: RBMs with binary hidden units, each trained on the one below.
 
@@ -312,7 +315,7 @@ class DBN(Features, Estimator):
         states = fair_samples(top, known, n, length, seed)
         states = device.put(states[:, : len(lower[-1].hidden_bias)])
         drawn = pass_down(lower, states, Random(seed + 1, device), means)
-        return self.visible_.decode(to_numpy(drawn), states=not means)
+        return self.visible_.decode(to_numpy(drawn))
 
     def log_likelihood_bound(
         self,
@@ -335,20 +338,27 @@ class DBN(Features, Estimator):
         stack, device = self._stack()
         if reason := why_no_likelihood(stack[0]):
             raise ValueError(reason)
-        rows, draws = self._rows(X), require_count("draws", draws, 2)
+        layout, table = self.visible_, check_rows(self, X)
+        rows, draws = (
+            layout.encode(table, "X", FILL_FIRST, new=True),
+            require_count("draws", draws, 2),
+        )
         require_rows("draws", draws, [min(rows.shape[0], 2048)], device)
         random = Random(seed_of(random_state), device)
 
         def moments(block: Array) -> Array:
-            block = check_states(stack[0].visible, block)
-            terms = device.xp.stack([bound_terms(stack, block, random) for _ in range(draws)])
+            points = layout.points(check_states(stack[0].visible, block), draws)
+            terms = device.xp.stack(
+                [bound_terms(stack, at, random) + log_w for at, log_w in points]
+            )
             return device.xp.stack([terms.mean(axis=0), terms.var(axis=0, ddof=1)], axis=1)
 
         means, variances = to_numpy(by_blocks(rows, device, moments)).T
         weights = check_weights(1 if sample_weight is None else sample_weight, len(means))
-        mean = weighted_mean(means, weights) - self.visible_.log_scale
+        means = means + LOG_UNSEEN * layout.unseen(table).sum(axis=1)
+        mean = weighted_mean(means, weights) - layout.log_scale
         error = float(3 * (weights**2 @ variances / draws) ** 0.5 / weights.sum())
-        start = pass_up(stack[:-1], spaced_rows(rows, 200, device), random)
+        start = pass_up(stack[:-1], spaced_rows(layout.stood_in(rows), 200, device), random)
         if self.labels_ is not None:
             label = Softmax().sample(label_log_probabilities(stack[-1], start), random)
             start = device.xp.concatenate([start, label.astype(np.float32)], axis=1)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DBNClassifier', 'DBNAutoencoder']
 
-# %% ../../nbs/api/fine_tuned.ipynb #f87a3e57
+# %% ../../nbs/api/fine_tuned.ipynb #5ab2b0ee
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -55,10 +55,10 @@ from ..guide.unit_types import Blocks, blocks_of
 from rbm_nb.tables.inputs import (
     Data,
     Rows,
+    as_matrix,
     by_blocks,
     check_finite,
     check_rows,
-    is_frame,
     joined,
     weighted_mean,
     with_average,
@@ -338,7 +338,7 @@ def _output(net: Network, rows: Array) -> Array:
 def _squared_errors(net: Network, rows: Array) -> Array:
     return ((_output(net, rows) - rows) ** 2).sum(axis=1, dtype=np.float64)
 
-# %% ../../nbs/api/fine_tuned.ipynb #4843190f
+# %% ../../nbs/api/fine_tuned.ipynb #cb347ffd
 class DBNAutoencoder(Features, _FineTuned):
     """A net that squeezes rows into a few real numbers and back. It starts as a stack of RBMs.
 
@@ -363,12 +363,10 @@ class DBNAutoencoder(Features, _FineTuned):
     def inverse_transform(self, X: Any) -> Any:
         """The rows for codes X, (cases, code units), in the training data's scale.
 
-        A column of categories gets the likeliest one. A model of a DataFrame returns one, unless
-        it is wholly binary.
+        A column of categories gets the likeliest one. A model of a DataFrame returns one.
         """
         check_is_fitted(self, "settings_")
-        codes = check_rows(BaseEstimator(), X, reset=True)
-        codes = codes.to_numpy(float) if is_frame(codes) else codes
+        codes = as_matrix(check_rows(BaseEstimator(), X, reset=True))
         if codes.shape[1] != self._n_features_out:
             raise ValueError(
                 f"X must be codes of {self._n_features_out} numbers, as `transform` gives, but it "
@@ -380,7 +378,7 @@ class DBNAutoencoder(Features, _FineTuned):
     def reconstruct(self, X: Any) -> Any:
         """X after the way to its code and back, in its own shape, scale and form."""
         check_is_fitted(self, "settings_")
-        return self.visible_.decode(self._through(self._rows(X), slice(None)), X)
+        return self.visible_.decode(self._through(self._rows(X), slice(None)), check_rows(self, X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the squared error of reconstruction per case. `y` is ignored.

@@ -5,17 +5,39 @@
 # %% auto #0
 __all__ = ['RBMImputer']
 
-# %% ../../nbs/api/imputer.ipynb #244e0847
+# %% ../../nbs/api/imputer.ipynb #fbbb907d
+from collections.abc import Mapping
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from .rbm import RBM
+from ..tables.categories import is_free_text
+from ..tables.frames import Frame, is_frame
 
-# %% ../../nbs/api/imputer.ipynb #59e77143
+# %% ../../nbs/api/imputer.ipynb #98193cdc
+def _passing_through(X: Any, visible: Any) -> Any:
+    """`visible`, with "ignore" for each column of X that holds identifiers, free text or dates."""
+    if not (is_frame(X) and isinstance(visible, str | Mapping)):
+        return visible
+    frame = Frame.read(X)
+    ignored = {
+        name: "ignore"
+        for name, cells in zip(frame.names, frame.columns, strict=True)
+        if not cells.modeled or (cells.holds == "categories" and is_free_text(cells, name))
+    }
+    if not ignored:
+        return visible
+    if isinstance(visible, Mapping):
+        return ignored | dict(visible)
+    return ignored if visible == "auto" else dict.fromkeys(frame.names, visible) | ignored
+
+
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Fills the gaps in a table with an RBM, inside a scikit-learn pipeline.
+
+    Identifiers, dates and categories that training did not have pass through untouched.
 
     Args:
         rbm: the `RBM` whose settings to use, by default `RBM(random_state=0)`. A copy is trained,
@@ -35,7 +57,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
         rbm = RBM(random_state=0) if self.rbm is None else clone(self.rbm)
         missing = "impute" if rbm.missing == "error" else rbm.missing
         try:
-            rbm.set_params(missing=missing).fit(X, sample_weight=sample_weight)
+            rbm.set_params(missing=missing, visible=_passing_through(X, rbm.visible)).fit(
+                X, sample_weight=sample_weight
+            )
         finally:
             if hasattr(rbm, "weights_"):  # after an interrupt too
                 self.rbm_ = rbm

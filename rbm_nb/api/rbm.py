@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['RBM', 'load', 'rate_shape', 'fit_together']
 
-# %% ../../nbs/api/rbm.ipynb #4acf72b6
+# %% ../../nbs/api/rbm.ipynb #1ba7db79
+import math
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from copy import copy
 from dataclasses import replace
@@ -25,6 +26,7 @@ from ..base.arrays import Array, Device, Random, device_of, get_device, stream, 
 from ..base.run import DivergenceWarning, Ending, Run
 from ..beyond.annealing import Estimate
 from ..beyond.diagnosis import Case, Commentary, Recorder
+from ..beyond.partial_rows import at_temperature
 from ..beyond.speed import BundleLearner, bundle
 from rbm_nb.fitting.estimator import (
     RBM_SAVED,
@@ -35,14 +37,16 @@ from rbm_nb.fitting.estimator import (
     open_saved,
     rbm_shapes,
 )
+from ..fitting.gaps import Guesser, row_scores
 from ..fitting.job import Job, Progress
-from ..fitting.likelihood import Normalizer, draw_samples, energy_offset, finite
+from ..fitting.likelihood import Normalizer, draw_samples, energy_offset, fair_samples, finite
 from ..fitting.recipes import choose, first_model, lacks_energy, layer_choice
 from rbm_nb.fitting.runs import (
     Task,
     new_task,
     rbm_panels,
     rbm_task,
+    require_rows,
     require_training_room,
     shape_of,
     stages_for,
@@ -72,15 +76,18 @@ from rbm_nb.guide.contrastive_divergence import (
     divergence_of,
     free_energy,
 )
-from ..guide.gaussian_units import Gaussian, gaussian_coupling
+from ..guide.gaussian_units import Gaussian, GaussianUnits, gaussian_coupling
 from ..guide.initial_values import initial_model
-from ..guide.introduction import Choice, Source
+from ..guide.introduction import Choice, Source, is_number
 from ..guide.learning_rate import LinearDecay, Piecewise, Schedule
 from ..guide.missing_values import impute, impute_masked
 from ..guide.monitoring_progress import reconstruct
 from ..guide.rectified_units import why_no_likelihood
-from ..guide.unit_types import base_bias_for
+from ..guide.unit_types import base_bias_for, blocks_of
 from ..tables.column_types import choose_layout, unit_called
+from ..tables.curves import Reals
+from ..tables.forms import numbers_like
+from ..tables.frames import frame_with
 from rbm_nb.tables.inputs import (
     Data,
     Rows,
@@ -90,16 +97,11 @@ from rbm_nb.tables.inputs import (
     class_codes,
     weighted_mean,
 )
-from ..tables.layout import Layout, check_states, over_states
+from ..tables.layout import LOG_UNSEEN, Layout
+from ..tables.states import check_states, over_states
 
-# %% ../../nbs/api/rbm.ipynb #1968dc1f
+# %% ../../nbs/api/rbm.ipynb #c72e1cdf
 _FILL_FIRST = 'Drop such rows, fill them in, or use missing="impute".'
-
-
-_NOT_WHOLE = (
-    "Only a whole row has a free energy or a likelihood. Drop such rows, or first use "
-    "impute(X, draw=True)."
-)
 
 
 _TOO_NOISY = (
@@ -107,7 +109,7 @@ _TOO_NOISY = (
     'not samples. Pass means=True, or fit with visible="gaussian" and recipe="auto" to learn it.'
 )
 
-# %% ../../nbs/api/rbm.ipynb #125ab5e7
+# %% ../../nbs/api/rbm.ipynb #1d0bbd11
 class RBM(Features, Estimator):
     """A Restricted Boltzmann Machine for binary, real, categorical or mixed rows.
 
@@ -116,7 +118,7 @@ class RBM(Features, Estimator):
     Args:
         n_hidden: the number of hidden units.
         visible: "binary", "spin", "gaussian", "relu", "softmax" or a unit object; or a dict of
-            those by column; or "auto", to read the types from the data.
+            those, or of "ignore", by column; or "auto", to read the types from the data.
         hidden: "binary", "spin", "gaussian", "relu" or a unit object.
         recipe: "auto", the best density model that we can train, or "guide", Hinton's recipes.
         tune: whether `fit` first makes trial runs, to choose the rate, decay, batch size, Gibbs
@@ -280,7 +282,7 @@ class RBM(Features, Estimator):
         n_units, rows = len(self.model_.weights), Device("cpu").put(rows)
         if rows.shape[1:] != (n_units,):
             raise ValueError(f"rows must have shape (cases, {n_units}), not {rows.shape}.")
-        return self.visible_.decode(rows, states=True)
+        return self.visible_.decode(rows)
 
     @property
     def trials_(self) -> dict[str, list[Any]]:
@@ -298,66 +300,116 @@ class RBM(Features, Estimator):
         A column of categories gets the likeliest one.
         """
         means = self._apply(X, reconstruct)
-        return self.visible_.decode(means, X)
+        return self.visible_.decode(means, check_rows(self, X))
 
-    def impute(self, X: Any, *, steps: int = 200, draw: bool = False, random_state: Any = 0) -> Any:
-        """A copy of X with each NaN filled in, given the rest of its row.
+    def impute(
+        self, X: Any, *, steps: int = 200, draw: bool | int = False, random_state: Any = 0
+    ) -> Any:
+        """A copy of X with each gap filled in, given the rest of its row.
 
-        A gap gets its mean over `steps` Gibbs steps, or the likeliest category. A DataFrame keeps
-        its index and types, so in a column of integers or booleans the mean is rounded.
-        With `draw`, a row's gaps get one joint sample instead, and each `random_state` another.
+        A gap gets the valid value nearest to its mean over `steps` Gibbs steps, or the likeliest
+        category. With `draw`, a row's gaps get one joint sample instead, and each `random_state`
+        another. `draw=5` gives a list of five such tables.
         """
-        (model, device), table = self._model(), check_rows(self, X)
+        table, rows = self._partly_known(X)
+        layout, (model, device) = self.visible_, self._model()
+        if draw is not False and draw is not np.False_:
+            count = 1 if isinstance(draw, bool | np.bool_) else require_count("draw", draw)
+            require_rows("draw", count, [math.prod(rows.shape)], Device("cpu"))
+            drawn = self._guesser(steps, random_state).draws(self._dense(rows), count)
+            tables = [layout.fill(table, layout.gather(finite(d))) for d in drawn.swapaxes(0, 1)]
+            return tables[0] if isinstance(draw, bool | np.bool_) else tables
+        if layout.curves and self.missing != "mask":
+            return layout.fill(table, self._guesser(steps, random_state).best(self._dense(rows)))
         steps, random = require_count("steps", steps), Random(seed_of(random_state), device)
-        if gaussian_coupling(model) >= 1:
-            self._likely_model()
+        fill = partial(impute, model, random=random, steps=steps)
+        filled = by_blocks(
+            rows, device, partial(impute_masked, model) if self.missing == "mask" else fill
+        )
+        return layout.fill(table, layout.gather(finite(filled)))
 
-        if draw and self.missing == "mask":
-            raise ValueError('missing="mask" gives only means. To draw, fit with missing="impute".')
+    def describe_gaps(
+        self, X: Any, *, level: float = 0.9, steps: int = 200, random_state: Any = 0
+    ) -> dict[str, list[Any]]:
+        """What each gap of X may hold, as columns for `pandas.DataFrame`.
 
-        def fill(rows: Array) -> Array:
-            if self.missing == "mask":
-                return impute_masked(model, rows)
-            return impute(model, rows, random, steps, draw=draw)
+        They are its `row` number, its `column` and the best `guess`. A number has an interval from
+        `low` to `high`, with the probability `level`. A category has `probabilities`, a dict.
+        """
+        if not (is_number(level) and 0 < level < 1):
+            raise ValueError(f"level must be above 0 and below 1, such as 0.9, not {level!r}.")
+        table, rows = self._partly_known(X)
+        gaps = np.isnan(Device("cpu").put(self.visible_.numbers(table, "X")))
+        return self._guesser(steps, random_state).describe(self._dense(rows), gaps, level)
 
-        filled = by_blocks(self.visible_.encode(table, "X", None), device, fill)
-        return self.visible_.fill(table, finite(filled))
+    def surprise(self, X: Any, *, steps: int = 50, random_state: Any = 0) -> Any:
+        """How odd each cell of X is, given the rest of its row: floats, in the shape of X.
+
+        It is minus the log of the chance of a value at least as odd, so 3 is one in 20, and 7 is
+        one in 1,000. A gap has NaN. Each cell costs `steps` Gibbs steps, so pass the flagged rows.
+        """
+        table, layout = self._partly_known(X)[0], self.visible_
+        rows = self._dense(layout.encode(table, "X", None, new=True))
+        found = self._guesser(steps, random_state).surprise(rows)
+        return numbers_like(table, np.where(layout.unseen(table), -LOG_UNSEEN, found))
 
     def sample(
         self,
         n: int,
         *,
+        given: Any = None,
+        temperature: float = 1.0,
         start: Any = None,
         steps: int | str = "auto",
         means: bool = False,
         random_state: Any = None,
     ) -> Any:
-        """`n` fresh cases, (n, columns), in the data's scale. `means` omits the last draw's noise.
+        """`n` fresh cases, (n, columns), in the training data's form.
 
         They are exact if a layer has at most 2^20 states and `steps` is "auto". Otherwise they come
         from chains that jump among the model's modes or, failing that, from tempered ones, with a
-        warning if those did not mix. `steps` asks for that many steps of tempering. Given `start`,
-        one row or `n`, they are instead the ends of plain Gibbs chains from there, `steps` long
-        (1,000 if "auto"). Rectified units always get plain chains.
-        A model of a DataFrame returns one, unless it is wholly binary.
+        warning if those did not mix. Rectified units always get plain chains.
+
+        Args:
+            given: what every case must hold: a dict of values by column, or a table of one row or
+                `n` whose gaps are to be drawn.
+            temperature: what the energy is divided by. Below 1, the cases are more typical.
+            start: one row or `n`. The cases are then the ends of plain Gibbs chains from there.
+            steps: of tempering; or of the chains from `start` (1,000) or under `given` (200).
+            means: whether to omit the last draw's noise.
         """
-        (model, _), layout = self._model(), self.visible_
+        if not (is_number(temperature) and 0.01 <= temperature <= 100):
+            raise ValueError(f"temperature must be a number from 0.01 to 100, not {temperature!r}.")
+        (model, _), layout, known = self._model(), self.visible_, self._normalizer
+        if temperature != 1:
+            model, known = (
+                at_temperature(model, float(temperature)),
+                known.at_temperature(temperature),
+            )
         if gaussian_coupling(model) >= 1:
             self._likely_model()
         if not means and layout.unit == Gaussian(1) and not layout.as_is:
             warnings.warn(_TOO_NOISY, stacklevel=2)
+        if given is not None:
+            if start is not None or means:
+                raise ValueError(
+                    "given fixes some columns and draws the rest. Leave out start and means."
+                )
+            return self._sample_given(
+                model, known, require_count("n", n), given, steps, random_state
+            )
         if start is not None:
             start = self._rows(as_rows(start, layout.names), "start", "Use `impute` first.")
-        drawn = draw_samples(model, self._normalizer, n, start, steps, means, random_state)
-        return layout.decode(drawn, states=not means)
+            start = layout.stood_in(start)
+        return layout.decode(draw_samples(model, known, n, start, steps, means, random_state))
 
     def free_energy(self, X: Any) -> Array:
-        """F(v) for each row: (cases,), float64, in nats. Lower is more probable."""
+        """F(v) for each row: (cases,), float64, in nats. Lower is more probable.
+
+        It is minus `score_samples`, less a constant that would take annealing to find.
+        """
         model = self._likely_model()
-        energies = by_blocks(
-            self._rows(X, "X", _NOT_WHOLE), device_of(model.weights), partial(free_energy, model)
-        )
-        return energies + energy_offset(model)
+        return energy_offset(model) - self.visible_.log_scale - self._unnormalized(X, None)[2]
 
     def log_partition(
         self, *, method: str = "auto", temperatures: int = 10_000, chains: int = 100
@@ -396,7 +448,9 @@ class RBM(Features, Estimator):
     def score_samples(self, X: Any) -> Array:
         """log p(v) for each row: (cases,), float64, in nats. Real columns make it a log density.
 
-        One estimate of log Z is reused until the parameters change.
+        Gaps are summed out, and a value that many rows share has a probability. A category that
+        training did not have counts as a gap, times one in a million. One estimate of log Z is
+        reused until the parameters change.
         """
         model, _, scores = self._unnormalized(X)
         return scores - self._normalizer.value(model)
@@ -418,7 +472,7 @@ class RBM(Features, Estimator):
         every other check. Nothing is changed, and asking again gives the same answer.
         """
         model, main = self.model_.to(Device("cpu")), self._progress.main
-        rows = None if X is None else self.visible_.encode(check_rows(self, X), "X", None, True)
+        rows = None if X is None else self.visible_.spread(self._partly_known(X)[1])
         case = Case(
             model,
             self.history_,
@@ -443,17 +497,57 @@ class RBM(Features, Estimator):
             raise ValueError(reason)
         return model
 
-    def _rows(self, X: Any, name: str = "X", no_gaps: str | None = None) -> Any:
+    def _rows(self, X: Any, name: str = "X", no_gaps: str | None = None, new: bool = True) -> Any:
         """X as (cases, visible units), checked."""
         check_is_fitted(self, "visible_")
         no_gaps = no_gaps or (_FILL_FIRST if self.missing == "error" else None)
-        return self.visible_.encode(check_rows(self, X, name=name), name, no_gaps, lazy=True)
+        return self.visible_.encode(check_rows(self, X, name=name), name, no_gaps, True, new)
+
+    def _partly_known(self, X: Any) -> tuple[Any, Any]:
+        """X, checked; and as units, with a gap for whatever is missing, unseen or wild."""
+        if gaussian_coupling(self.model_) >= 1:
+            self._likely_model()
+        table, layout = check_rows(self, X), self.visible_
+        return table, layout.tamed(layout.encode(table, "X", None, lazy=True, new=True))
+
+    def _dense(self, rows: Any) -> Array:
+        return to_numpy(by_blocks(rows, Device("cpu"), lambda block: block))
+
+    def _guesser(self, steps: int, random_state: Any, pool: Array = None) -> Guesser:
+        if self.missing == "mask":
+            raise ValueError('missing="mask" gives only means. To draw, fit with missing="impute".')
+        pool = self._normalizer.pool(self._model()[0]) if pool is None else pool
+        random = Random(seed_of(random_state))
+        return Guesser(self.model_, self.visible_, pool, random, require_count("steps", steps))
+
+    def _sample_given(
+        self, model: Model, known: Normalizer, n: int, given: Any, steps: Any, random_state: Any
+    ) -> Any:
+        layout, seed = self.visible_, seed_of(random_state)
+        require_rows("n", n, model.weights.shape, Device("cpu"))
+        if isinstance(given, Mapping):
+            table = frame_with(given, [layout.name_of(j) for j in range(len(layout.start))])
+        else:
+            table = check_rows(self, as_rows(given, layout.names), name="given")
+        if (cases := table.shape[0]) not in (1, n):
+            raise ValueError(f"given must have 1 row or n={n}, not {cases}.")
+        rows, host = self._dense(layout.encode(table, "given", None)), model.to(Device("cpu"))
+        pool = known.pool(model)
+        if cases == 1 and not why_no_likelihood(model):  # one row can afford more, and fairer
+            fair = to_numpy(fair_samples(model, known, 2048, None, seed))
+            pool = host.hidden.sample(host.hidden_input(fair), Random(seed))
+        guesser = replace(self._guesser(200 if is_auto(steps) else steps, seed, pool), model=host)
+        drawn = finite(guesser.draws(rows, n // cases)).reshape(n, -1)
+        fixed = Device("cpu").put(layout.numbers(table, "given"), float).copy()
+        fixed[:, list(layout.ignored)] = np.nan
+        numbers = layout.valid(layout.gather(drawn))
+        return layout.table(np.where(np.isnan(fixed), numbers, fixed.astype(numbers.dtype)))
 
     def _apply(self, X: Any, function: Callable[[Model, Array], Array]) -> Array:
         model, device = self._model()
 
         def whole(rows: Array) -> Array:
-            if self.missing == "error" or not has_gaps(rows):
+            if not has_gaps(rows):
                 return rows
             if self.missing == "mask":
                 return device.xp.where(device.xp.isnan(rows), 0, rows)
@@ -461,17 +555,31 @@ class RBM(Features, Estimator):
 
         return by_blocks(self._rows(X), device, lambda rows: function(model, whole(rows)))
 
-    def _unnormalized(self, X: Any, grey: bool = False) -> tuple[Model, Any, Array]:
-        """The model, X as its units, and each row's log p + the model's own log Z."""
-        model = self._likely_model()
-        rows, device = self._rows(X, "X", _NOT_WHOLE), device_of(model.weights)
+    def _unnormalized(self, X: Any, grey: bool | None = False) -> tuple[Model, Any, Array]:
+        """The model, X as whole units, and each row's log p + the model's own log Z.
 
-        def energy(block: Array) -> Array:
-            block = block if grey else check_states(model.visible, block)
-            return over_states(model.visible, block, partial(free_energy, model))
+        A `grey` value is refused if that is False, drawn if True, and taken as it is if None.
+        """
+        model, layout, table = self._likely_model(), self.visible_, check_rows(self, X)
+        rows, device = layout.encode(table, "X", None, True, True), device_of(model.weights)
 
-        energies = by_blocks(rows, device, energy)
-        return model, rows, -energies - self.visible_.log_scale
+        def plain(states: Array) -> Array:
+            if not (layout.curves or has_gaps(states)):
+                return -free_energy(model, states)
+            return device.put(
+                row_scores(model, layout, states, partial(self._normalizer.pool, model)), float
+            )
+
+        def score(block: Array) -> Array:
+            if grey is None:
+                return plain(block)
+            return over_states(
+                model.visible, block if grey else check_states(model.visible, block), plain
+            )
+
+        scores = by_blocks(rows, device, score)
+        scores += device_of(scores).put(LOG_UNSEEN * layout.unseen(table).sum(axis=1), float)
+        return model, layout.spread(layout.stood_in(layout.tamed(rows))), scores - layout.log_scale
 
     # The steps of a call that trains
 
@@ -517,18 +625,28 @@ class RBM(Features, Estimator):
         if job.fresh:
             table, self.hidden_ = check_rows(self, data.X, reset=True), unit_called(self.hidden)
             learn_noise = self.recipe == "auto" and not lacks_energy([self.hidden_])
-            self.visible_ = choose_layout(table, self.visible, learn_noise, data.sample_weight)
+            reals = Reals.CORRELATED if learn_noise else Reals.STANDARD
+            gaussian = any(isinstance(u, GaussianUnits) for u, _ in blocks_of(self.hidden_, 0))
+            reals = Reals.CURVED if learn_noise and (gaussian or self.missing == "mask") else reals
+            self.visible_ = choose_layout(
+                table, self.visible, learn_noise, data.sample_weight, reals, bool(self.image_shape)
+            )
             no_gaps = _FILL_FIRST if self.missing == "error" else None
             values = self.visible_.encode(table, "X", no_gaps, lazy=True)
         else:
-            values = self._rows(data.X)
+            values = self._rows(data.X, new=False)
         shape_of(self.visible_, self.image_shape)
         require_training_room(job.given, values.shape)
         same_rows = self._classes is not None and len(self._classes) == values.shape[0]
         if job.fresh or job.given.endless or data.y is not None or not same_rows:
             self._classes = class_codes(data.y, values.shape[0])
-        held_out = None if data.validation is None else self._rows(data.validation, "validation")
-        return Rows(values, data.sample_weight, held_out, self._classes, self.visible_.owner)
+        layout, held_out = self.visible_, None
+        if data.validation is not None:
+            held_out = layout.spread(layout.tamed(self._rows(data.validation, "validation")))
+        curved = layout if layout.curves else None
+        return Rows(
+            layout.tamed(values), data.sample_weight, held_out, self._classes, layout.owner, curved
+        )
 
     def _prepare(self, job: Job, rows: Rows) -> tuple[Problem, Model]:
         """Settle the settings by rule of thumb, and give the model that training starts from."""

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ReplicatedSoftmax']
 
-# %% ../../nbs/api/replicated_softmax.ipynb #6a88eb3b
+# %% ../../nbs/api/replicated_softmax.ipynb #150f16ca
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -41,6 +41,7 @@ from ..fitting.runs import Task, both_curves, new_task, require_training_room, s
 from ..fitting.settings import AUTO, Settings, falling
 from ..guide.contrastive_divergence import ARRAYS, MAX_EXACT_UNITS, Learner, free_energy
 from ..guide.learning_rate import LinearDecay, Schedule
+from ..tables.frames import Frame, is_frame
 from rbm_nb.tables.inputs import (
     Data,
     Rows,
@@ -48,41 +49,31 @@ from rbm_nb.tables.inputs import (
     by_blocks,
     check_rows,
     check_weights,
-    is_frame,
     unequal,
     weighted_mean,
 )
 
-# %% ../../nbs/api/replicated_softmax.ipynb #af5d2ba1
+# %% ../../nbs/api/replicated_softmax.ipynb #7b9416a7
 _MOST = 2**24  # float32 holds every whole number up to here
 
 
 def _holds_text(X: Any) -> bool:
     if is_frame(X):
-        return any(isinstance(value, str) for value in X.iloc[:1].to_numpy().ravel())
+        return any(
+            column.holds == "categories" and not column.declared for column in Frame.read(X).columns
+        )
     first = next(iter(X), None) if isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1 else X
     return isinstance(first, str | bytes)
-
-
-def _check_columns(estimator: Any, X: Any, name: str, reset: bool) -> None:
-    """scikit-learn compares only names that are text, and word numbers are names too."""
-    names = X.columns.tolist() if is_frame(X) else None
-    names = names and [each if isinstance(each, str | int) else str(each) for each in names]
-    if reset:
-        estimator._columns = names  # in types that a saved file can hold
-    elif names and estimator._columns and names != estimator._columns:
-        raise ValueError(
-            f"{name} must have the training data's columns, in the same order. "
-            "Use reindex(columns=..., fill_value=0)."
-        )
 
 
 def _check_counts(estimator: Any, X: Any, name: str = "X", reset: bool = False) -> Any:
     """`X` as a new float32 CSR array of whole counts. With `reset`, its columns are noted."""
     if _holds_text(X):
         raise ValueError(f"{name} holds text, not counts. Pass it through CountVectorizer first.")
-    table = as_matrix(check_rows(estimator, X, reset=reset, name=name))
-    _check_columns(estimator, X, name, reset)
+    table = check_rows(estimator, X, reset=reset, name=name)
+    if reset:
+        estimator._columns = list(table.names) if isinstance(table, Frame) else None
+    table = as_matrix(table)
     if not sparse.issparse(table):
         table = to_numpy(table)
         table = table.astype(np.promote_types(table.dtype, np.int8).newbyteorder("="), copy=False)
@@ -176,7 +167,7 @@ def _main_task(model: TopicModel, s: _Settings, rows: Rows, seed: int) -> Task:
     curves = both_curves("completion", lambda two, m: completion_perplexity(m, *two), *halves)
     return new_task(learner, s, rows, seed, curves, 50)
 
-# %% ../../nbs/api/replicated_softmax.ipynb #fdd760d2
+# %% ../../nbs/api/replicated_softmax.ipynb #4ef660fb
 class ReplicatedSoftmax(Features, Estimator):
     """A topic model: an RBM for the word counts of documents of any length.
 
@@ -417,6 +408,9 @@ class ReplicatedSoftmax(Features, Estimator):
             Curves("Half a document, given the rest", names, "perplexity"),
             Sketch("Topics", list_words, "heaviest words", "hidden unit"),
         ]
+
+    def _column_names(self) -> list[Any] | None:
+        return self._columns
 
     def _size(self) -> str:
         return "{:,} words × {:,} hidden".format(*self.weights_.shape)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'writable_path', 'remove_leftovers', 'replacing', 'write_archive', 'read_archive', 'under']
 
-# %% ../../nbs/base/files.ipynb #3bdc08c9
+# %% ../../nbs/base/files.ipynb #83705625
 import json
 import os
 import stat
@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from .arrays import Device
 
-FORMAT = 6
+FORMAT = 7
 
 # %% ../../nbs/base/files.ipynb #438a23d8
 def writable_path(path: str | os.PathLike[str]) -> Path:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['separation', 'find_clusters', 'detectors', 'seat_clusters']
 
-# %% ../../nbs/beyond/clusters.ipynb #0ba96abd
+# %% ../../nbs/beyond/clusters.ipynb #2e1e7993
 from itertools import combinations
 
 import numpy as np
@@ -16,7 +16,7 @@ from scipy.spatial.distance import squareform
 
 from ..base.arrays import Array, Device, device_of, to_numpy
 from ..guide.contrastive_divergence import Binary, Model, Unit
-from ..guide.gaussian_units import LearnedGaussian
+from ..guide.gaussian_units import GaussianUnits, LearnedGaussian
 from ..guide.unit_types import blocks_of
 
 # %% ../../nbs/beyond/clusters.ipynb #89a0ebaf
@@ -110,8 +110,17 @@ def detectors(visible: Unit, centers: Array, shares: Array) -> Model:
     bias = best[:n] - visible.log_partition(inputs)
     return Model((inputs[1:] - inputs[0]).T, inputs[0], bias[1:] - bias[0], visible)
 
-# %% ../../nbs/beyond/clusters.ipynb #3e0e3412
+# %% ../../nbs/beyond/clusters.ipynb #fe0bdcf2
 _LEAST_NOISE = 0.6  # of a real column's spread; sharper bells make the first updates too stiff
+
+
+def _noise_within(offsets: Array, unit: GaussianUnits) -> Array:
+    """A factor of the covariance of `offsets` from the centres, kept from being too sharp."""
+    factor, offsets = unit.parameters["factor"].astype(np.float64), np.nan_to_num(offsets)
+    white = np.linalg.solve(factor, offsets.T)
+    spread, directions = np.linalg.eigh(white @ white.T / len(offsets))
+    least = _LEAST_NOISE**2 / ((factor @ directions) ** 2).sum(axis=0)
+    return factor @ directions * np.sqrt(np.maximum(spread, least).clip(max=1))
 
 
 def seat_clusters(model: Model, rows: Array, labels: Array) -> Model:
@@ -131,6 +140,8 @@ def seat_clusters(model: Model, rows: Array, labels: Array) -> Model:
     for unit, at in blocks_of(new.visible, len(usual)):
         if isinstance(unit, LearnedGaussian):
             unit.log_sigma[...] += np.log(np.sqrt(within / whole)[at].clip(_LEAST_NOISE, 1))
+        elif isinstance(unit, GaussianUnits) and not unit.independent:  # see "Real tables"
+            unit.parameters["factor"][...] = _noise_within((rows - centers[labels])[:, at], unit)
     if len(centers) <= n_hidden:  # with every unit off, the model rests between the clusters
         centers, sizes = np.vstack([middle, centers]), np.append(0.2, sizes)
     seats, n = detectors(new.visible, centers, sizes / sizes.sum()), len(centers) - 1

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Callback', 'Checkpoint', 'RBM_SAVED', 'in_turn', 'Estimator', 'rbm_shapes', 'open_saved', 'Features']
 
-# %% ../../nbs/fitting/estimator.ipynb #d1dedbf0
+# %% ../../nbs/fitting/estimator.ipynb #e0e68942
 import html
 import inspect
 import os
 import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import fields, is_dataclass, replace
 from functools import partial, wraps
@@ -65,7 +65,7 @@ def in_turn(method: _Method) -> _Method:
 
     return cast(_Method, locked)
 
-# %% ../../nbs/fitting/estimator.ipynb #95a123c3
+# %% ../../nbs/fitting/estimator.ipynb #9662aa67
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """The base of every public model."""
 
@@ -74,6 +74,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _saved: ClassVar[Mapping[str, str]]  # each name in a file, and the attribute that it holds
     _replays: ClassVar[bool] = True  # whether an unfinished fit is resumed from the top
     _free: ClassVar[tuple[str, ...]] = ("device", "random_state")  # a replay may change these
+    _no_gaps: ClassVar[str | None] = FILL_FIRST  # what to do about NaN, unless it is taken
 
     device: str
     random_state: Any
@@ -224,7 +225,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _rows(self, X: Any, name: str = "X") -> Any:
         """New rows as (cases, units), checked."""
         check_is_fitted(self, "visible_")
-        return self.visible_.encode(check_rows(self, X, name=name), name, FILL_FIRST)
+        table = check_rows(self, X, name=name)
+        return self.visible_.stood_in(self.visible_.encode(table, name, self._no_gaps, new=True))
+
+    def _column_names(self) -> Sequence[Any] | None:
+        """The training columns' names, if they had any."""
+        return self.visible_.names if hasattr(self, "visible_") else None
 
     def _earlier(self) -> Mapping[str, Choice]:
         """The choices that the main run was made with."""
@@ -323,7 +329,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         table = check_rows(self, data.X, reset=job.fresh)
         if job.fresh:
             self.visible_ = choose_layout(table, self.visible, True, data.sample_weight)
-        return self.visible_.encode(table, "X", FILL_FIRST)
+        return self._to_train_on(table, "X")
+
+    def _to_train_on(self, table: Any, name: str) -> Any:
+        """A checked `table` as (cases, units). A gap or a wild value becomes the usual value."""
+        layout = self.visible_
+        return layout.stood_in(layout.tamed(layout.encode(table, name, self._no_gaps)))
 
     def _data(self, X: Any, y: Any, **more: Any) -> Data:
         if unknown := more.keys() - inspect.signature(self.fit).parameters.keys():

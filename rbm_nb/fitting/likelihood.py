@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['digest', 'check_method', 'checked_effort', 'energy_offset', 'Normalizer', 'fair_samples', 'finite', 'draw_samples']
 
-# %% ../../nbs/fitting/likelihood.ipynb #a033c433
+# %% ../../nbs/fitting/likelihood.ipynb #7d4181c8
 import hashlib
 import math
 from collections.abc import Callable
@@ -28,7 +28,7 @@ from rbm_nb.beyond.annealing import (
     reverse_ais,
     reverse_ais_by_mode,
 )
-from ..beyond.tempering import exact_samples, jumping_samples, tempered_samples
+from ..beyond.tempering import exact_samples, jump, jumping_samples, tempered_samples
 from .runs import require_rows
 from .settings import is_auto, seed_of
 from rbm_nb.guide.contrastive_divergence import (
@@ -80,7 +80,10 @@ def energy_offset(model: Model) -> float:
     layers = (model.visible, model.visible_bias), (model.hidden, model.hidden_bias)
     return sum(float(((sigmas_of(u, len(b)) * to_numpy(b)) ** 2).sum()) for u, b in layers) / 2
 
-# %% ../../nbs/fitting/likelihood.ipynb #a3f5093c
+# %% ../../nbs/fitting/likelihood.ipynb #c831922a
+_POOL = 128
+
+
 class Normalizer:
     """Finds log Z for one estimator.
 
@@ -98,6 +101,11 @@ class Normalizer:
     def __getstate__(self) -> dict[str, Any]:
         """Reverse runs are known by a hash of the rows that they began at, which stays here."""
         return vars(self) | {"_known": {k: z for k, z in self._known.items() if k[0] != "reverse"}}
+
+    def at_temperature(self, temperature: float) -> "Normalizer":
+        """One for the same model, with its energy divided by `temperature`."""
+        base_bias = None if self.base_bias is None else self.base_bias / temperature
+        return Normalizer(self.seed, base_bias, self.centers, self.chains)
 
     def value(self, model: Model) -> float:
         """log Z alone, at the usual effort."""
@@ -118,6 +126,27 @@ class Normalizer:
             return to_numpy(find_modes(model, device.xp.concatenate(starts) if starts else None))
 
         return device.put(self._once("modes", search))
+
+    def pool(self, model: Model) -> Array:
+        """Hidden states, (count, hidden), on the host, in roughly the proportions of `model`."""
+        self._notice(model)
+        host, random = model.to(Device("cpu")), Random(stream(self.seed, "pool"))
+
+        def draw() -> Array:
+            if fewest_states(host) <= 2**14:
+                return host.hidden.sample(host.hidden_input(exact_samples(host, _POOL)), random)
+            landings = host.visible.mean(to_numpy(self.modes(model)))
+            chains = host.hidden.sample(host.hidden_input(landings), random)
+            chains = chains if self.chains is None else np.vstack([to_numpy(self.chains), chains])
+            chains = np.resize(chains, (_POOL, chains.shape[1]))
+            for _ in range(30):
+                jump(host, chains, landings, random)
+                chains = gibbs(host.flipped(), chains, 1, random)
+            return chains
+
+        if why_no_likelihood(host):  # there are no proportions to keep
+            return np.zeros((1, len(host.hidden_bias)), np.float32)
+        return self._once("pool", draw)
 
     def estimate(
         self,

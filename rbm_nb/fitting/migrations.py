@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['upgrade']
 
-# %% ../../nbs/fitting/migrations.ipynb #f059c5c9
+# %% ../../nbs/fitting/migrations.ipynb #c9ee2609
 import math
 import re
 from collections.abc import Mapping
@@ -18,11 +18,12 @@ from ..base._files import under
 from ..base.arrays import Array
 from ..base.run import Ending, as_columns, as_records
 from ..beyond.ratings import choice_weights, level_probabilities
-from .saving import encode
+from .saving import decode, encode
 from ..guide.contrastive_divergence import ARRAYS, Model
 from ..guide.introduction import Source
 from ..guide.softmax_units import Softmax
 from ..guide.unit_types import Spin
+from ..tables.forms import Form
 
 # %% ../../nbs/fitting/migrations.ipynb #af167ffb
 _Header = dict[str, Any]
@@ -119,7 +120,7 @@ def _to_5(header: _Header, arrays: _Arrays) -> None:
     if header.get("unfinished"):
         header["unfinished"]["may_seat"] = False
 
-# %% ../../nbs/fitting/migrations.ipynb #08face20
+# %% ../../nbs/fitting/migrations.ipynb #66801c52
 _SOURCES = {
     "given": Source.GIVEN,
     "off": Source.OFF,
@@ -195,4 +196,20 @@ _OPTIONAL = {
     "DBN": ("labels", "top_settings"),
     "RatingsRBM": ("rated",),
 }
-_STEPS = {2: _to_2, 5: _to_5, 6: _to_6}
+
+# %% ../../nbs/fitting/migrations.ipynb #d9e9c602
+def _to_7(header: _Header, arrays: _Arrays) -> None:
+    if not (layout := header.get("visible")):
+        return
+    booleans = decode(layout.pop("booleans", []))
+    categories = decode(layout.get("categories")) or {}
+    if layout.get("names") and layout["unit"]["type"] != "Binary":
+        types: list[Any] = [
+            "bool" if j in booleans else "float64" for j in range(len(decode(layout["names"])))
+        ]
+        for column, labels in categories.items():
+            types[column] = {"categories": list(labels), "ordered": False}
+        layout["form"] = encode(Form("pandas", types))
+
+
+_STEPS = {2: _to_2, 5: _to_5, 6: _to_6, 7: _to_7}

@@ -6,7 +6,7 @@
 __all__ = ['FEWEST_CLUSTER_CHAINS', 'MOST_UNITS_FOR_JUMPS', 'lacks_energy', 'in_words', 'layer_choice', 'clustered_rows',
            'mostly_clusters', 'usual_scale', 'usual_hidden_bias', 'first_model', 'choose']
 
-# %% ../../nbs/fitting/recipes.ipynb #1f30c3fe
+# %% ../../nbs/fitting/recipes.ipynb #8c9222c9
 import math
 from collections.abc import Iterable
 from dataclasses import replace
@@ -15,9 +15,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..base._feed import has_gaps
+from ..base._feed import has_gaps, some_rows
 from ..base.arrays import Array, Device, rows_that_fit, stream
 from ..beyond.clusters import find_clusters, seat_clusters
+from ..beyond.real_tables import CorrelatedGaussian, correlated_for
 from ..beyond.self_tuning import centered_sample, rate_factor, widest_variance
 from ..beyond.tempering import JumpingPCD, ParallelTempering
 from .settings import Settings, falling, is_auto, spelled
@@ -96,7 +97,7 @@ def _fitting_size(
         return n_visible, "more Gaussian units than columns would add nothing"
     return count, reason
 
-# %% ../../nbs/fitting/recipes.ipynb #c8f61ae9
+# %% ../../nbs/fitting/recipes.ipynb #d5aaaacf
 _MOST_ROWS, _MOST_CLUSTERS = 1000, 32
 
 
@@ -141,10 +142,21 @@ def usual_hidden_bias(s: Settings, binary: bool) -> tuple[float, str]:
     return -2.0, "in a large layer, units that start mostly off learn more local fields"
 
 
+def _with_covariance(layer: Any, data: Any) -> Any:
+    """`layer`, with the covariance of `data` in any `CorrelatedGaussian` that has none yet."""
+    parts = [(unit, at.stop - at.start) for unit, at in blocks_of(layer, data.shape[1])]
+    for number, (unit, at) in enumerate(blocks_of(layer, data.shape[1])):
+        if isinstance(unit, CorrelatedGaussian) and not unit.shrinkage:
+            rows = some_rows(data, 2000 if has_gaps(data) else 20_000, Device("cpu"))
+            parts[number] = correlated_for(rows[:, at]), parts[number][1]
+            layer = Blocks(parts) if parts[1:] else parts[0][0]
+    return layer
+
+
 def first_model(s: Settings, data: Any, units: tuple[Any, Any], seed: int) -> Model:
     """The untrained model that settled settings call for, with these `units`, on the CPU."""
     start: dict[str, Any] = {"scale": s.initial_scale, "hidden_bias": s.initial_hidden_bias}
-    seed = stream(seed, "weights")
+    seed, units = stream(seed, "weights"), (_with_covariance(units[0], data), units[1])
     model = model_for(data, s.n_hidden, *units, seed=seed, device=Device("cpu"), **start)
     return seat_clusters(model, *clustered_rows(data, s.clusters)) if s.clusters else model
 

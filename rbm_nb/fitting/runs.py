@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['require_rows', 'require_training_room', 'Task', 'stages_for', 'new_task', 'both_curves', 'watched',
-           'annealed_likelihood', 'rbm_task', 'rbm_pace', 'shape_of', 'curves_of', 'rbm_panels']
+           'annealed_likelihood', 'judge', 'rbm_task', 'rbm_pace', 'shape_of', 'curves_of', 'rbm_panels']
 
-# %% ../../nbs/fitting/runs.ipynb #2f79074e
+# %% ../../nbs/fitting/runs.ipynb #6fe653ba
 import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy, deepcopy
@@ -19,13 +19,16 @@ from typing import Any
 import numpy as np
 
 from ..base._feed import has_gaps, some_rows, spaced_rows
-from ..base.arrays import Array, Device, device_of, get_device, stream
+from ..base.arrays import Array, Device, Random, device_of, get_device, stream, to_numpy
 from ..base.run import Run
 from ..beyond.centering import Centering
+from ..beyond.partial_rows import DrawnTies
+from ..beyond.real_tables import CorrelatedGaussian, Whitening
 from ..beyond.self_tuning import held_out_score, quick_likelihood
 from ..beyond.tempering import ParallelTempering
+from .gaps import row_scores
 from .settings import SCHEDULED, Settings, is_auto
-from ..guide.contrastive_divergence import Learner, Model, Stage
+from ..guide.contrastive_divergence import Learner, Model, Stage, free_energy
 from ..guide.learning_rate import value_now
 from ..guide.mini_batches import Balanced, Shuffled, Weighted
 from ..guide.missing_values import LearnedValues
@@ -34,7 +37,7 @@ from ..guide.monitoring_progress import reconstruction_error
 from ..guide.overfitting import EarlyStopping, free_energy_gap
 from ..guide.rectified_units import why_no_likelihood
 from ..guide.sparsity import Sparsity
-from ..guide.unit_types import base_bias_for
+from ..guide.unit_types import base_bias_for, blocks_of
 from ..guide.varieties_of_cd import RisingSteps
 from ..guide.weight_decay import L1Decay, L2Decay, NormCap
 from ..tables.inputs import Rows
@@ -77,7 +80,7 @@ def require_training_room(
         rungs = getattr(ParallelTempering if method == "tempering" else method, "temperatures", 1)
         require_rows("n_chains", chains, [rungs * sum(sizes)], device)
 
-# %% ../../nbs/fitting/runs.ipynb #f4f80d8b
+# %% ../../nbs/fitting/runs.ipynb #89cc8098
 @dataclass(frozen=True, eq=False)
 class Task:
     """A `run` that has not begun, with the `settings` and `rows` that it was built from.
@@ -125,6 +128,7 @@ def new_task(
     record_every: int | None,
     merit: Callable[[Any], float] | None = None,
     look_every: int = 0,
+    capture: bool = True,
 ) -> Task:
     """A run of `learner` with the batches, length and schedules that `s` has settled.
 
@@ -145,8 +149,9 @@ def new_task(
         schedules=schedules,
         readers={name: partial(_read, curve) for name, curve in curves.items()},
         record_every=record_every,
+        capture=capture,
     )
-    if rows.weights is not None:
+    if rows.weights is not None or rows.layout:
         run.probe = spaced_rows(rows.typical, len(run.probe), learner.device)
     stopping = None
     if merit and s.early_stopping:
@@ -175,7 +180,7 @@ def watched(rows: Any, most: int, device: Device) -> Array:
     """Up to `most` of `rows`, for a curve. None stays None."""
     return None if rows is None else some_rows(rows, most, device)
 
-# %% ../../nbs/fitting/runs.ipynb #0f9f9e5e
+# %% ../../nbs/fitting/runs.ipynb #9b837f26
 def annealed_likelihood(model: Model, data: Any, temperatures: int = 100) -> Callable[..., float]:
     """A `likelihood` for `held_out_score`, annealed from the base rates of `data` if it must be."""
     base_bias = base_bias_for(data, model.to(Device("cpu")).visible)
@@ -190,11 +195,34 @@ def annealed_likelihood(model: Model, data: Any, temperatures: int = 100) -> Cal
     return likelihood
 
 
+def judge(
+    model: Model, rows: Rows, held_out: Array, masked: bool, likelihood: Callable[..., float] | None
+) -> Callable[[Model], float]:
+    """`held_out_score` for the `held_out` units. With curves, it is a likelihood despite any gaps."""
+    if masked or not (likelihood and (layout := rows.layout)):
+        return held_out_score(model, held_out, rows.owner, masked, likelihood)
+    whole = layout.stood_in(held_out)
+
+    def score(model: Model) -> float:
+        if not math.isfinite(minus_log_z := likelihood(model, whole)):
+            return -math.inf
+        minus_log_z += float(free_energy(model, whole).mean())
+        pool = model.hidden.sample(model.hidden_input(whole[:32]), Random(0, device_of(whole)))
+        scores = row_scores(model, layout, held_out, lambda: to_numpy(pool), draws=16)
+        return float(scores.mean()) + minus_log_z
+
+    return score
+
+
 def rbm_task(model: Model, s: Settings, rows: Rows, seed: int, first: Sequence[Stage] = ()) -> Task:
     """A run that trains the RBM `model` in place. `first` is any stages to put before the rest."""
     data, device = rows.typical, device_of(model.weights)
     gaps, masked = has_gaps(rows.values), s.missing == "mask"
-    stages = [*first, *([LearnedValues(rows.values)] if gaps and not masked else [])]
+    filling: list[Stage] = [LearnedValues(rows.values)] if gaps and not masked else []
+    if ties := not masked and rows.layout and rows.layout.ties:
+        filling = [DrawnTies(ties, rows.values.shape[0], filling)]
+    correlated = any(isinstance(u, CorrelatedGaussian) for u, _ in blocks_of(model.visible, 0))
+    stages = [*first, *filling, *([Whitening()] if correlated else [])]
     method: Any = copy(s.method) if isinstance(s.method, Stage) else s.method
     learner = Learner(
         model,
@@ -213,10 +241,11 @@ def rbm_task(model: Model, s: Settings, rows: Rows, seed: int, first: Sequence[S
         if s.early_stopping:
             # The pseudo-likelihood is blind to the shares of far-apart modes.
             likelihood = annealed_likelihood(model, train) if s.recipe == "auto" else None
-            merit = held_out_score(model, held_out, rows.owner, masked, likelihood)
+            merit = judge(model, rows, held_out, masked, likelihood)
     steps, record_every = rbm_pace(s, rows)
     look_every = record_every * max(2, round(steps / record_every))
-    task: Task = new_task(learner, s, rows, seed, curves, record_every, merit, look_every)
+    capture = not (ties or (correlated and filling))  # those draws are made on the host
+    task: Task = new_task(learner, s, rows, seed, curves, record_every, merit, look_every, capture)
     if gaps:  # the readers need whole rows, and the same ones however often the run is resumed
         unit, probe = model.to(Device("cpu")).visible, task.run.probe
         means = device.put(unit.mean(base_bias_for(data, unit)))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['UnknownClass', 'encode', 'decode', 'Contents', 'Checkpoints']
 
-# %% ../../nbs/fitting/saving.ipynb #80750ed4
+# %% ../../nbs/fitting/saving.ipynb #4cb5aba5
 import inspect
 import os
 import warnings
@@ -23,6 +23,7 @@ from ..base._counts import require_count
 from ..base._files import read_archive, remove_leftovers, under, writable_path, write_archive
 from ..base.arrays import Array
 from ..base.run import Run
+from ..beyond.real_tables import Curve
 from ..beyond.self_tuning import Plan, Trial
 from .job import Progress, Replay, RunState
 from .tuning import Tuning
@@ -39,14 +40,15 @@ from ..guide.discrimination import DiscriminativeGradient, HybridGradient
 from ..guide.introduction import Choice, Source
 from ..guide.learning_rate import Schedule
 from ..guide.missing_values import MaskedCD
+from ..tables.forms import Form
 from ..tables.layout import Layout
 
-# %% ../../nbs/fitting/saving.ipynb #f9c934bb
+# %% ../../nbs/fitting/saving.ipynb #91854233
 _OPEN = Unit, Stage, Optimizer, Schedule  # any subclass of these can be saved
 _OTHERS = (
     *(ContrastiveDivergence, CDVariant, ExactGradient, MaskedCD),
     *(DiscriminativeGradient, HybridGradient),
-    *(Layout, Tuning, Trial, Plan, Choice),
+    *(Layout, Form, Curve, Tuning, Trial, Plan, Choice),
 )
 
 

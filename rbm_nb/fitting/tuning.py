@@ -6,7 +6,7 @@
 __all__ = ['splits', 'Problem', 'tune_choice', 'Reached', 'Tuning', 'trial_columns', 'Budget', 'Search', 'conclude', 'follow',
            'backed_off', 'surest', 'checked_model', 'search_panels', 'main_panels']
 
-# %% ../../nbs/fitting/tuning.ipynb #a3869c04
+# %% ../../nbs/fitting/tuning.ipynb #c1be3a8f
 import math
 import textwrap
 import warnings
@@ -29,7 +29,6 @@ from rbm_nb.beyond.self_tuning import (
     Trial,
     Tuner,
     draw_trials,
-    held_out_score,
     longer_still_pays,
     moved,
     nominal_seconds,
@@ -45,7 +44,7 @@ from rbm_nb.fitting.recipes import (
     lacks_energy,
     mostly_clusters,
 )
-from .runs import Task, annealed_likelihood, curves_of, rbm_task
+from .runs import Task, annealed_likelihood, curves_of, judge, rbm_task
 from .settings import Settings, is_auto, undecayed
 from ..guide.contrastive_divergence import Binary, ExactGradient, Model, fewest_states
 from ..guide.introduction import Choice, Source
@@ -100,7 +99,7 @@ def splits(data: Any, owner: Array, seed: int) -> list[Array]:
         found.append(np.sort(list(aside)))
     return found
 
-# %% ../../nbs/fitting/tuning.ipynb #b701e787
+# %% ../../nbs/fitting/tuning.ipynb #2ff28364
 #: Each field of a `Plan`, and the setting that it stands for.
 _FIELDS = {"updates": "epochs"} | {
     name: name for name in ("learning_rate", "weight_decay", "batch_size", "gibbs_steps")
@@ -205,13 +204,13 @@ class Problem:
             weights, own = rows.weights * self._heavy, rows.weights[numbers]
             weights[numbers] = own / own.sum() * rows.weights[~self._heavy].sum()
             numbers = in_proportion(weights, 1000, np.random.default_rng(0))
-        return rows.values[numbers]
+        return rows.spread(rows.values[numbers])
 
     def training_rows(self, split: int) -> Any:
         """The rows that one split trains on, or as many as its first model needs."""
         count = min(self.n_rows, max(500, 2**23 // self.rows.values.shape[1]))
         some = self.rows.numbers[np.linspace(0, self.n_rows - 1, count).astype(int)]
-        return self.rows.values[some[~np.isin(some, self.aside[split])]]
+        return self.rows.spread(self.rows.values[some[~np.isin(some, self.aside[split])]])
 
     @cached_property
     def untrained(self) -> list[Model]:
@@ -221,9 +220,9 @@ class Problem:
 
     @cached_property
     def has_likelihood(self) -> bool:
-        """Whether the held-out rows are whole. If not, they are scored by imputation."""
+        """Whether the held-out rows are whole, or a table's. If not, imputation scores them."""
         rows = self.rows.values if self.rows.held_out is None else self.rows.held_out
-        return self.given.missing != "mask" and not has_gaps(rows)
+        return self.given.missing != "mask" and bool(self.rows.layout or not has_gaps(rows))
 
     def scorer(self, split: int, temperatures: int) -> Callable[[Model], float]:
         """One split's score of a model. It remembers its answers, since annealing is dear."""
@@ -234,12 +233,12 @@ class Problem:
             return quick_likelihood(model, visible, self.base_bias, temperatures) - self.log_scale
 
         masked = not self.has_likelihood
-        judge = held_out_score(self.untrained[split], rows, self.rows.owner, masked, likelihood)
+        afresh = judge(self.untrained[split], self.rows, rows, masked, likelihood)
 
         def score(model: Model) -> float:
             if (key := digest(*model.parameters.values())) not in known:
                 with np.errstate(all="ignore"):
-                    known[key] = math.nan if why_no_likelihood(model) else judge(model)
+                    known[key] = math.nan if why_no_likelihood(model) else afresh(model)
             return known[key] if math.isfinite(known[key]) else -math.inf
 
         return score
@@ -556,7 +555,7 @@ def surest(models: Sequence[Model], quick: _Score, thorough: _Score) -> tuple[Mo
             best, record = model, score
     return best, record
 
-# %% ../../nbs/fitting/tuning.ipynb #45c0b8db
+# %% ../../nbs/fitting/tuning.ipynb #f918418c
 _MARGIN = 0.05  # nats per case; a tie is no reason to throw training away
 
 
@@ -569,7 +568,7 @@ def _left_to_the_recipe(given: Settings) -> bool:
 
 
 def _independent(problem: Problem, data: Any, hidden: Any, n_hidden: int, scale: float) -> Model:
-    """A model of the columns of `data` one by one, apart from weights of this `scale`."""
+    """A model of `data` with no help from its hidden units, but for weights of this `scale`."""
     unit = problem.units[0]
     sigmas = {k: np.zeros_like(a) for k, a in unit.parameters.items() if k.startswith("log_sigma")}
     if sigmas:  # standardised columns have σ = 1
@@ -595,7 +594,7 @@ def checked_model(task: Task, problem: Problem, tuning: Tuning | None) -> Model 
     ladder = _THOROUGH * (tuning.temperatures if tuning else 100) if quick else 100
     likelihood = annealed_likelihood(last, data, ladder)
     rows = some_rows(judged, 1000, problem.device)
-    score = held_out_score(last, rows, problem.rows.owner, False, likelihood)
+    score = judge(last, problem.rows, rows, False, likelihood)
     kept = {}  # by hash, since the best model may well be the best trial's
     for role in ("best", "rival"):
         if f"{role}_weights" in memory:

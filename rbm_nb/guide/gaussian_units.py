@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['GaussianUnits', 'Gaussian', 'LearnedGaussian', 'sigmas_of', 'gaussian_coupling', 'gaussian_log_partition']
 
-# %% ../../nbs/guide/13b_gaussian_units.ipynb #3c27def9
+# %% ../../nbs/guide/13b_gaussian_units.ipynb #56b12d5b
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ..base.arrays import Array, Random, namespace, to_numpy
 from .contrastive_divergence import Model, Phase, Unit
 from .unit_types import blocks_of
 
-# %% ../../nbs/guide/13b_gaussian_units.ipynb #b3c66b1c
+# %% ../../nbs/guide/13b_gaussian_units.ipynb #accc7574
 class GaussianUnits(Unit):
     """Real-valued units: given the total input x, normal with mean σ² x and deviation σ.
 
@@ -24,6 +25,7 @@ class GaussianUnits(Unit):
     """
 
     sigma: Array
+    independent: ClassVar[bool] = True  # whether each unit has noise of its own
 
     def mean(self, total_input: Array) -> Array:
         """Each unit's mean state."""
@@ -46,6 +48,14 @@ class GaussianUnits(Unit):
     def input_for(self, mean: Array) -> Array:
         """The total input that gives this `mean`."""
         return mean / self.sigma**2
+
+    def complete(self, total_input: Array, rows: Array, random: Random | None) -> Array:
+        """A draw for each NaN of `rows`, or with no `random` a mean. Other entries do not count."""
+        return self.mean(total_input) if random is None else self.sample(total_input, random)
+
+    def widened(self, times: float) -> "GaussianUnits":
+        """The same layer, with its noise so many `times` as wide."""
+        return replace(self, sigma=self.sigma * times)  # type: ignore[type-var]
 
 # %% ../../nbs/guide/13b_gaussian_units.ipynb #e95dd474
 @dataclass(frozen=True)
@@ -72,7 +82,7 @@ def _mean_square(phase: Phase, sigma: Array) -> Array:
     squares = phase.visible**2 + sigma**2 if phase.visible_means else phase.visible**2
     return squares.mean(axis=-2) if phase.share is None else (phase.share * squares).sum(axis=-2)
 
-# %% ../../nbs/guide/13b_gaussian_units.ipynb #0216b4b5
+# %% ../../nbs/guide/13b_gaussian_units.ipynb #f85ab38e
 @dataclass(frozen=True, eq=False)
 class LearnedGaussian(GaussianUnits):
     """Gaussian visible units that each learn their noise, which never falls below `floor`.
@@ -114,6 +124,10 @@ class LearnedGaussian(GaussianUnits):
         move = _PACE * rate * (_mean_square(positive, sigma) - _mean_square(negative, sigma))
         moves["log_sigma"][...] = xp.minimum(xp.maximum(move, -_LARGEST_MOVE), _LARGEST_MOVE)
 
+    def widened(self, times: float) -> "LearnedGaussian":
+        """The same layer, with its noise so many `times` as wide."""
+        return LearnedGaussian(self.log_sigma + math.log(times), self.floor * times)
+
     def sized(self, n_units: int) -> "LearnedGaussian":
         """This layer, with a `log_sigma` for each of `n_units`."""
         shape = np.shape(self.log_sigma)
@@ -123,7 +137,7 @@ class LearnedGaussian(GaussianUnits):
             return self
         return replace(self, log_sigma=np.full(n_units, self.log_sigma, np.float32))
 
-# %% ../../nbs/guide/13b_gaussian_units.ipynb #90545dc4
+# %% ../../nbs/guide/13b_gaussian_units.ipynb #f46d5c23
 def sigmas_of(unit: object, n_units: int) -> Array:
     """σ for each Gaussian unit of a layer, and 0 for the others: (n_units,), on the host."""
     sigma = np.zeros(n_units)
@@ -137,6 +151,8 @@ def gaussian_coupling(model: Model) -> float:
     visible, hidden = map(sigmas_of, (model.visible, model.hidden), model.weights.shape)
     if not (visible.any() and hidden.any()):
         return 0.0
+    if not all(getattr(unit, "independent", True) for unit, _ in blocks_of(model.visible, 0)):
+        raise ValueError("Gaussian hidden units need visible units with independent noise.")
     scaled = visible[:, None] * to_numpy(model.weights) * hidden
     return float(np.linalg.norm(scaled, 2)) if np.isfinite(scaled).all() else math.inf
 

@@ -33,7 +33,7 @@ class Setting:
                 f"{self.name} must be {self.allowed}, not {value!r}. Usual: {self.usual}{where}."
             )
 
-# %% ../../nbs/guide/01_introduction.ipynb #7ef7e136
+# %% ../../nbs/guide/01_introduction.ipynb #6352087e
 def is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
@@ -65,7 +65,8 @@ _HIDDEN: _Rule = '"binary", "spin", "gaussian", "relu" or a unit object', _unit
 _VISIBLE: _Rule = (
     '"binary", "spin", "gaussian", "relu", "softmax", a unit object, or a dict of those by column',
     lambda x: all(
-        _unit(u, "softmax", "auto") for u in (x.values() if isinstance(x, dict) else [x])
+        _unit(u, "softmax", "auto", *["ignore"] * isinstance(x, dict))
+        for u in (x.values() if isinstance(x, dict) else [x])
     ),
 )
 

@@ -5,45 +5,41 @@
 # %% auto #0
 __all__ = ['unit_called', 'choose_layout']
 
-# %% ../../nbs/tables/column_types.ipynb #f73802ed
+# %% ../../nbs/tables/column_types.ipynb #2ab23612
 import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse, special
 from sklearn.preprocessing import StandardScaler
 
 from ..base._feed import blocks, has_gaps, some_rows
 from ..base.arrays import Device, rows_that_fit
+from ..beyond.real_tables import CorrelatedGaussian
 from ..guide.contrastive_divergence import Binary, as_unit
 from ..guide.gaussian_units import Gaussian, GaussianUnits, LearnedGaussian
 from ..guide.rectified_units import Rectified
 from ..guide.softmax_units import Multinomial, Softmax
 from ..guide.unit_types import Blocks, Spin, blocks_of
-from .frames import categories_in, contents, label_of
-from .inputs import check_finite, extent, is_frame
-from .layout import Layout, all_spins
+from .categories import categories_of
+from .curves import Reals, fit_curves
+from .forms import Form
+from .frames import Frame, cells_in, label_of
+from .inputs import check_finite, extent
+from .layout import Layout
+from .states import all_spins
 
-# %% ../../nbs/tables/column_types.ipynb #f83e3887
+# %% ../../nbs/tables/column_types.ipynb #5348ce02
 def unit_called(kind: Any, learn_noise: bool = False) -> Any:
     """The unit object for a name such as "spin". An object stands for itself."""
     gaussian = LearnedGaussian() if learn_noise else Gaussian()
     units = {"binary": Binary(), "spin": Spin(), "gaussian": gaussian, "relu": Rectified()}
-    return (units | {"softmax": Softmax()})[kind] if isinstance(kind, str) else as_unit(kind)
-
-
-def _kind_for(values: Any) -> str:
-    low, high = extent(values)
-    if not (low < 0 or high > 1):
-        return "binary"
-    return "spin" if low == -1 and high <= 1 and all_spins(values) else "gaussian"
-
-
-def _has_fractions(column: Any) -> bool:
-    return bool((Device("cpu").put(column, float) % 1 > 0).any())
+    units |= {"softmax": Softmax(), "ignore": Binary()}
+    return units[kind] if isinstance(kind, str) else as_unit(kind)
 
 
 def _asked(visible: Any, names: Sequence[Any]) -> list[Any]:
@@ -57,75 +53,105 @@ def _asked(visible: Any, names: Sequence[Any]) -> list[Any]:
         raise ValueError('In a dict, visible takes types for single columns, or "softmax".')
     return [wanted.get(name, "auto") for name in names]
 
-# %% ../../nbs/tables/column_types.ipynb #0bbfff5f
-_MOST_CATEGORIES = 1000
+# %% ../../nbs/tables/column_types.ipynb #c0459636
+class _Survey(NamedTuple):
+    """Each column's least and greatest value, its mean, and whether it has fractions or zeros."""
+
+    low: NDArray[Any]
+    high: NDArray[Any]
+    mean: NDArray[Any]
+    fractions: NDArray[Any]
+    zeros: NDArray[Any]
 
 
-# The most rows to a value, the fewest such values, and the share of the rows that they must pass.
-_IDENTIFYING = (1, 8, 0.5), (3, 15, 0.5), (1, 100, 0.1)
+def _survey(numbers: Any) -> _Survey:
+    low, high = np.full((2, numbers.shape[1]), np.nan)
+    total, count, fractions, zeros = np.zeros((4, numbers.shape[1]))
+    for block in blocks(numbers):
+        block = Device("cpu").put(block, float)
+        low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
+        total, count = total + np.nansum(block, axis=0), count + (block == block).sum(axis=0)
+        fractions += (block > np.floor(block)).sum(axis=0)
+        zeros += (block == 0).sum(axis=0)
+    return _Survey(
+        low, high, total / np.maximum(count, 1), fractions > 0, zeros / np.maximum(count, 1)
+    )
 
 
-def _identifies(counts: Sequence[int]) -> bool:
-    """Whether a column, with these `counts` of rows for its values, tells the rows apart."""
-    for most, fewest, share in _IDENTIFYING:
-        rare = [count for count in counts if 0 < count <= most]
-        if len(rare) >= fewest and sum(rare) > share * sum(counts):
-            return True
-    return False
+def _is_square(width: int) -> bool:
+    return width >= 16 and math.isqrt(width) ** 2 == width
 
 
-def _categories(table: Any, column: int, name: Any) -> tuple[Any, ...]:
-    counts = categories_in(table, column)
-    labels = tuple(counts)
-    if not 1 <= len(labels) <= _MOST_CATEGORIES:
-        raise ValueError(
-            f"Column {name!r} has {len(labels):,} categories, and a softmax takes from 1 to "
-            f"{_MOST_CATEGORIES:,}. Drop an empty column or an identifier, or merge rare values."
-        )
-    if _identifies(list(counts.values())):
-        raise ValueError(
-            f"Column {name!r} identifies its rows, with {len(labels):,} categories in "
-            f"{sum(counts.values()):,} rows. The model would store them, and give away what goes "
-            "with each. Drop an identifier, or make it the index. Otherwise merge the rare values, "
-            "train on more rows, or use pandas.to_numeric for numbers held as text."
-        )
-    if len(labels) > max(20, table.shape[0] / 4):
-        warnings.warn(
-            f"Column {name!r} has {len(labels):,} categories in {table.shape[0]:,} rows, too many "
-            "to learn. If it is an identifier, make it the index. If it is numbers held as text, "
-            "use pandas.to_numeric.",
-            stacklevel=2,
-        )
-    return labels
-
-# %% ../../nbs/tables/column_types.ipynb #93d54483
-def _warn_of_empty_columns(numbers: Any, names: Sequence[Any]) -> None:
-    if not has_gaps(numbers):
-        return
-    what, size = "A dense copy of X, which has gaps,", 4 * math.prod(numbers.shape)
-    Device("cpu").require(size, what, "Use fewer rows, or fewer columns.")  # before a long scan
-    each = (np.isnan(Device("cpu").put(block, float)).all(axis=0) for block in blocks(numbers))
-    if len(empty := np.flatnonzero(reduce(np.logical_and, each))):
-        which = str([names[column] for column in empty.tolist()])[:200]
-        message = f"The columns {which} hold only gaps, so nothing can be learned of them."
-        warnings.warn(f"{message} Drop them.", stacklevel=2)
+def _are_pixels(seen: _Survey, named: bool) -> bool:
+    """Whether columns that lie in [0, 1] are chances, and not proportions."""
+    width, full_range = len(seen.low), seen.low.min() < 0.1 and seen.high.max() > 0.9
+    return width >= 256 or (width >= 16 and full_range and (not named or seen.zeros.mean() > 0.25))
 
 
-def _warn_of_doubts(numbers: Any, guessed: list[int], names: Sequence[Any], whole: bool) -> None:
+def _are_codes(values: NDArray[Any]) -> bool:
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    common = 2 <= len(distinct) <= 30 and np.median(counts) >= 5
+    uneven = len(distinct) == 2 or len(set(np.diff(distinct))) > 1
+    return common and uneven and len({len(f"{value:.0f}") for value in distinct}) == 1
+
+
+def _read_kinds(
+    table: Any, numbers: Any, free: list[int], tidy: bool, pictures: bool
+) -> tuple[Any, _Survey]:
+    """A name of a type for each of the columns `free`, and what was seen of every column."""
+    low, high = extent(numbers)
+    chances = not (low < 0 or high > 1)
+    # For a large matrix of pixels, some rows say enough.
+    some = some_rows(numbers, 5000, Device("cpu")) if chances and not has_gaps(numbers) else numbers
+    seen = _survey(some)
+    own = _Survey(*(each[free] for each in seen))
+    empty, frame = np.isnan(own.low), isinstance(table, Frame)
+    binary = ~((own.low < 0) | (own.high > 1))
+    spin = (own.low == -1) & (own.high <= 1) & ~own.fractions & (own.zeros == 0)
+    if not frame and not chances and (pictures or not tidy or _is_square(numbers.shape[1])):
+        spins = low == -1 and high <= 1 and all_spins(numbers)
+        binary, spin = np.zeros(len(free), bool), np.full(len(free), spins)
+    elif not frame and low == -1 and high <= 1 and all_spins(numbers):
+        binary, spin = np.zeros(len(free), bool), np.ones(len(free), bool)
+    elif not (binary | spin).all():  # among measurements, fractions are one more measurement
+        binary &= ~own.fractions
+    elif tidy and (own.fractions & binary).any() and not (pictures or sparse.issparse(numbers)):
+        named = frame and isinstance(table.names[0], str)
+        if not _are_pixels(_Survey(*(each[~empty] for each in own)), named):
+            binary &= ~own.fractions
+    kinds = np.select(
+        [empty & tidy, binary, spin], ["ignore", "binary", "spin"], "gaussian"
+    ).astype(object)
+    for k in np.flatnonzero((own.low >= 100) & ~own.fractions & (tidy and len(free) < 256)):
+        kinds[k] = "softmax" if _are_codes(cells_in(numbers, free[k]).values) else kinds[k]
+    return kinds, seen
+
+# %% ../../nbs/tables/column_types.ipynb #cd5d8688
+def _warn_of_doubts(
+    numbers: Any, guessed: list[int], names: Sequence[Any], whole: bool, tidy: bool
+) -> None:
     """Say so if the columns `guessed` to be Gaussian look like pixels or like counts."""
     stride = 1 + numbers.shape[0] // rows_that_fit((500, numbers.shape[1]), 500)
     some = Device("cpu").put(numbers[::stride], float)[:, guessed]
     values = np.nan_to_num(some, nan=2)  # a gap is no evidence either way
     low, high = extent(numbers if whole else numbers[:, guessed])
     counts = ((values >= 0) & (values == values.round())).all(axis=0)
-    if low >= 0 and 100 < high <= 255 and (len(guessed) >= 9 or (low, high) == (0, 255)):
+    if tidy and len(guessed) < 16:
+        return
+    if (
+        low >= 0
+        and 100 < high <= 255
+        and ((low, high) == (0, 255) or (len(guessed) >= 9 and not tidy))
+    ):
         doubt = "X looks like pixels from 0 to 255. Divide it by 255 to use binary units"
-    elif low > -1e-6 and high < 1 + 1e-6:
+    elif low > -1e-6 and high < 1 + 1e-6 and (low < 0 or high > 1):
         doubt = (
             "X leaves [0, 1] only by rounding, as after MinMaxScaler without clip=True. Clip it to "
             "use binary units"
         )
-    elif counts.all() if whole else (counts := counts & (values.min(axis=0) <= 1)).any():
+    elif not tidy and (
+        counts.all() if whole else (counts := counts & (values.min(axis=0) <= 1)).any()
+    ):
         which = str([names[column] for column in np.compress(counts, guessed)])[:200]
         doubt = (
             f"{'X looks' if whole else f'The columns {which} look'} like counts. Binomial or "
@@ -146,12 +172,12 @@ _BITS = (
 def _only_bits(numbers: Any) -> bool:
     return set(np.unique(some_rows(numbers, 500, Device("cpu"))).tolist()) == {0, 1}
 
-# %% ../../nbs/tables/column_types.ipynb #caf00dcb
+# %% ../../nbs/tables/column_types.ipynb #08c93a31
 def _standardized(layout: Layout, numbers: Any, weights: Any) -> Layout:
     """`layout`, with Gaussian columns at mean 0 and deviation 1, and rectified ones scaled."""
     parts = blocks_of(layout.unit, len(layout.owner))
     real = [(u, layout.owner[s]) for u, s in parts if isinstance(u, GaussianUnits | Rectified)]
-    if not real:
+    if not real or len(layout.curves) == sum(len(columns) for _, columns in real):
         return layout
     scaler, at = StandardScaler(), 0
     with np.errstate(invalid="ignore", divide="ignore"):  # a column may be all gaps
@@ -164,6 +190,7 @@ def _standardized(layout: Layout, numbers: Any, weights: Any) -> Layout:
     deviation[constant] = np.minimum(1, np.abs(mean[constant]))  # or noise would drown a tiny one
     center, scale = layout.center.copy(), layout.scale.copy()
     for unit, columns in real:
+        columns = [column for column in columns if column not in layout.curves]
         if isinstance(unit, Rectified):  # zero must stay zero
             typical = np.hypot(mean, np.sqrt(np.nan_to_num(scaler.var_)))[columns]
             scale[columns] = np.where(typical > 0, typical, 1)
@@ -187,45 +214,114 @@ def _gathered(layout: Layout, units: list[Any]) -> Layout:
     return replace(layout, unit=layer, start=start)
 
 
-def choose_layout(table: Any, visible: Any, learn_noise: bool, weights: Any = None) -> Layout:
+_MOST_CORRELATED = 128  # columns; an update's cost grows with the cube
+
+
+def _with_curves(
+    layout: Layout, numbers: Any, columns: list[int], weights: Any, reals: Reals
+) -> Layout:
+    """`layout` with a curve for each of these `columns`, from up to 50,000 rows."""
+    n_rows, most = numbers.shape[0], int(np.clip(2**23 // numbers.shape[1], 1000, 50_000))
+    picked = np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
+    some = Device("cpu").put(numbers[picked], float)[:, columns]
+    for k in np.flatnonzero(np.isnan(some).all(axis=0)):  # the sample missed its few values
+        values = cells_in(numbers, columns[k]).values
+        some[: len(values := values[~np.isnan(values)][: len(some)]), k] = values
+    curves = fit_curves(some, np.ones(len(some)) if weights is None else weights[picked], reals)
+    center, scale = layout.center.copy(), layout.scale.copy()
+    for column, curve in zip(columns, curves, strict=True):
+        values = curve.inverse(_SCORES)
+        center[column], scale[column] = values.mean(), values.std() or 1
+    return replace(
+        layout, center=center, scale=scale, curves=dict(zip(columns, curves, strict=True))
+    )
+
+
+_SCORES = special.ndtri((np.arange(400) + 0.5) / 400)
+
+# %% ../../nbs/tables/column_types.ipynb #4847e754
+def _with_categories(layout: Layout, table: Any, columns: list[int], asked: list[Any]) -> Layout:
+    found = {
+        j: categories_of(cells_in(table, j), layout.name_of(j), asked[j] != "auto") for j in columns
+    }
+    shares = {
+        j: np.array([*counts.values()]) / max(1, sum(counts.values()))
+        for j, counts in found.items()
+    }
+    labels = {j: tuple(counts) for j, counts in found.items()}
+    return replace(
+        layout, categories={**layout.categories, **labels}, shares={**layout.shares, **shares}
+    )
+
+
+def _warn_of_empty_columns(numbers: Any, seen: _Survey | None, names: Sequence[Any]) -> None:
+    if has_gaps(numbers) and len(empty := np.flatnonzero(np.isnan((seen or _survey(numbers)).low))):
+        which = str([names[column] for column in empty.tolist()])[:200]
+        message = f"The columns {which} hold only gaps, so nothing can be learned of them."
+        warnings.warn(f"{message} Drop them.", stacklevel=2)
+
+
+def choose_layout(
+    table: Any,
+    visible: Any,
+    learn_noise: bool,
+    weights: Any = None,
+    reals: Reals = Reals.TIDY,
+    pictures: bool = False,
+) -> Layout:
     """The visible layer for `table`. With `learn_noise`, "gaussian" learns its variance.
 
-    The rows' `weights`, (cases,), count in each column's centre and scale.
+    The rows' `weights`, (cases,), count in each column's curve, or its centre and scale.
+    `pictures` says that the rows are known to be those.
     """
-    frame, width = is_frame(table), table.shape[1]
-    names = tuple(map(label_of, table.columns)) if frame else range(width)
-    held = [contents(table.iloc[:, j]) for j in range(width)] if frame else ["reals"] * width
-    asked = _asked(visible, names)
-    categories = {
-        j: _categories(table, j, names[j])
-        for j, kind in enumerate(asked)
-        if kind == "softmax" or (kind, held[j]) == ("auto", "categories")
-    }
-    booleans = tuple(j for j in range(width) if held[j] == "booleans" and j not in categories)
-    layout = replace(Layout.plain(None, width), categories=categories, booleans=booleans)
-    layout = replace(layout, names=tuple(names) if frame else None)
+    frame, width, tidy = isinstance(table, Frame), table.shape[1], reals is not Reals.STANDARD
+    names, asked = (
+        table.names if frame else range(width),
+        _asked(visible, table.names if frame else range(width)),
+    )
+    text = [frame and table.columns[j].holds == "categories" for j in range(width)]
+    kinds = ["softmax" if kind == "auto" and text[j] else kind for j, kind in enumerate(asked)]
+
+    def called(kind: str) -> list[int]:
+        return [j for j, own in enumerate(kinds) if own == kind]
+
+    layout = replace(Layout.plain(None, width), ignored=tuple(called("ignore")))
+    if frame:
+        layout = replace(layout, names=table.names, form=Form.of(table))
+    layout = _with_categories(layout, table, called("softmax"), asked)
     check_finite(numbers := layout.numbers(table, "X"), "X", None, layout.names)
-    _warn_of_empty_columns(numbers, names)
+    if has_gaps(numbers):  # before a long scan
+        what, size = "A dense copy of X, which has gaps,", 4 * math.prod(numbers.shape)
+        Device("cpu").require(size, what, "Use fewer rows, or fewer columns.")
     if (visible == "gaussian" or isinstance(visible, GaussianUnits)) and _only_bits(numbers):
         warnings.warn(_BITS, stacklevel=4)
+    free, seen = called("auto"), None
+    if free:
+        found, seen = _read_kinds(table, numbers, free, tidy, pictures)
+        for j, kind in zip(free, found, strict=True):
+            kinds[j] = kind
+    _warn_of_empty_columns(numbers, seen, names)
     if not isinstance(visible, str | Mapping):
-        return _standardized(
-            replace(layout, unit=as_unit(visible, width), booleans=()), numbers, weights
-        )
-    whole, kinds = not frame and isinstance(visible, str), list(asked)
-    free = [j for j, kind in enumerate(asked) if kind == "auto" and j not in categories]
-    shared = _kind_for(numbers) if free else None
-    for j in free:
-        kinds[j] = shared if whole or shared == "binary" else _kind_for(numbers[:, j : j + 1])
-    if guessed := [j for j in free if kinds[j] == "gaussian"]:
-        _warn_of_doubts(numbers, guessed, names, whole)
-        for j in free:  # among measurements, a column of fractions is one more measurement
-            if kinds[j] == "binary" and _has_fractions(numbers[:, j : j + 1]):
-                kinds[j] = "gaussian"
-    known = {kind: unit_called(kind, learn_noise) for kind in set(kinds) - {"auto"}}
+        return _standardized(replace(layout, unit=as_unit(visible, width)), numbers, weights)
+    layout = _with_categories(layout, table, [j for j in free if kinds[j] == "softmax"], asked)
+    known = {kind: unit_called(kind, learn_noise) for kind in set(kinds)}
     units = [
-        Softmax(len(categories[j])) if j in categories else known[k] for j, k in enumerate(kinds)
+        Softmax(len(layout.categories[j])) if k == "softmax" else known[k]
+        for j, k in enumerate(kinds)
     ]
-    layout = _gathered(layout, units)
-    flags = tuple(j for j in booleans if isinstance(units[j], Binary))
-    return _standardized(replace(layout, booleans=flags), numbers, weights)
+    if guessed := [j for j in free if kinds[j] == "gaussian"]:
+        _warn_of_doubts(numbers, guessed, names, len(guessed) == width and not frame, tidy)
+    if tidy and seen:
+        two = [j for j in free if kinds[j] in ("binary", "spin")]
+        shares = {j: seen.mean[j : j + 1] for j in two if len(two) < width or has_gaps(numbers)}
+        whole = () if seen.fractions[two].any() else tuple(two)
+        layout = replace(
+            layout, whole=whole, ignored=tuple(called("ignore")), shares={**layout.shares, **shares}
+        )
+    if tidy and guessed:
+        layout = _with_curves(layout, numbers, guessed, weights, reals)
+        layout = replace(layout, form=layout.form or str(numbers.dtype))
+        if reals is Reals.CORRELATED and len(guessed) <= _MOST_CORRELATED:
+            shared = CorrelatedGaussian(*np.tile(np.eye(len(guessed), dtype=np.float32), (2, 1, 1)))
+            units = [shared if j in guessed else unit for j, unit in enumerate(units)]
+    return _standardized(_gathered(layout, units), numbers, weights)
