@@ -109,7 +109,7 @@ _TOO_NOISY = (
     'not samples. Pass means=True, or fit with visible="gaussian" and recipe="auto" to learn it.'
 )
 
-# %% ../../nbs/api/rbm.ipynb #1d0bbd11
+# %% ../../nbs/api/rbm.ipynb #0d9c7156
 class RBM(Features, Estimator):
     """A Restricted Boltzmann Machine for binary, real, categorical or mixed rows.
 
@@ -339,7 +339,7 @@ class RBM(Features, Estimator):
         if not (is_number(level) and 0 < level < 1):
             raise ValueError(f"level must be above 0 and below 1, such as 0.9, not {level!r}.")
         table, rows = self._partly_known(X)
-        gaps = np.isnan(Device("cpu").put(self.visible_.numbers(table, "X")))
+        gaps = self.visible_.gaps(table)
         return self._guesser(steps, random_state).describe(self._dense(rows), gaps, level)
 
     def surprise(self, X: Any, *, steps: int = 50, random_state: Any = 0) -> Any:
@@ -350,7 +350,9 @@ class RBM(Features, Estimator):
         """
         table, layout = self._partly_known(X)[0], self.visible_
         rows = self._dense(layout.encode(table, "X", None, new=True))
-        found = self._guesser(steps, random_state).surprise(rows)
+        found = np.where(
+            layout.gaps(table), np.nan, self._guesser(steps, random_state).surprise(rows)
+        )
         return numbers_like(table, np.where(layout.unseen(table), -LOG_UNSEEN, found))
 
     def sample(

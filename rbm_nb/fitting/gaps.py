@@ -51,7 +51,7 @@ def row_scores(
             scores[at] = log_marginal(model, known, states, draws)
     return np.asarray(scores + factor)
 
-# %% ../../nbs/fitting/gaps.ipynb #f5b86632
+# %% ../../nbs/fitting/gaps.ipynb #320691fa
 _CHAINS = 4
 
 
@@ -68,17 +68,19 @@ class Guesser:
     random: Random
     steps: int
 
-    def _chains(self, rows: Array, chains: int, kept: int) -> Iterator[tuple[Array, Clamped, Any]]:
-        """For some rows with gaps at a time: their numbers, what is known, and their chains."""
-        gappy, each = np.flatnonzero(np.isnan(rows).any(axis=1)), max(chains * kept // 4, chains)
+    def _chains(
+        self, rows: Array, gaps: Array, chains: int, kept: int
+    ) -> Iterator[tuple[Array, Clamped, Any]]:
+        """For some rows with `gaps` at a time: their numbers, what is known, and their chains."""
+        gappy, each = np.flatnonzero(gaps.any(axis=1)), max(chains * kept // 4, chains)
         for at in _pieces(self.model, gappy, max(each, len(self.pool) // 4)):
             known = Clamped(self.model.visible, rows[at], *self.layout.intervals(rows[at])[:2])
             yield at, known, clamped_chains(self.model, known, self.pool, chains, self.random)
 
-    def _walks(self, rows: Array) -> Iterator[tuple[Array, Array, Array]]:
+    def _walks(self, rows: Array, gaps: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Row numbers, and their chains' states and the means of those: (cases, draws, units)."""
         length = max(1, self.steps * 2 // _CHAINS)
-        for at, known, chains in self._chains(rows, _CHAINS, length):
+        for at, known, chains in self._chains(rows, gaps, _CHAINS, length):
             kept = list(islice(chains, length // 5, length))
             total_input, states = (np.concatenate(each, axis=1) for each in zip(*kept, strict=True))
             yield at, states, known.draw(total_input, states, None)
@@ -86,7 +88,7 @@ class Guesser:
     def draws(self, rows: Array, count: int) -> Array:
         """`count` completions of the rows, as units: (cases, count, units)."""
         drawn = rows[:, None].repeat(count, axis=1)
-        for at, _, chains in self._chains(rows, count, 1):
+        for at, _, chains in self._chains(rows, np.isnan(rows), count, 1):
             drawn[at] = next(islice(chains, self.steps - 1, None))[1]
         return drawn
 
@@ -100,14 +102,14 @@ class Guesser:
     def best(self, rows: Array) -> Vector:
         """Each gap's mean, or its likeliest category's code: (cases, columns)."""
         numbers = self.layout.gather(np.nan_to_num(rows)).astype(float)
-        for at, states, means in self._walks(rows):
+        for at, states, means in self._walks(rows, np.isnan(rows)):
             numbers[at] = self._guesses(states, means)
         return np.asarray(numbers)
 
     def describe(self, rows: Array, gaps: Array, level: float) -> dict[str, list[Any]]:
         """A record for each of `gaps`, (cases, columns), as `RBM.describe_gaps` gives them."""
         layout, columns, found = self.layout, list(self.layout.columns.items()), []
-        for at, states, means in self._walks(rows):
+        for at, states, means in self._walks(rows, gaps):
             drawn = layout.gather(states.reshape(-1, rows.shape[1])).reshape(
                 len(at), states.shape[1], -1
             )
@@ -133,8 +135,9 @@ class Guesser:
         (low, high, _), tame = layout.intervals(rows), layout.tamed(rows)
         cells = np.argwhere(~np.isnan(rows[:, layout.start]))
         for some in blocks(cells, max(1, _MOST_STATES // rows.shape[1])):
-            hidden = np.where(layout.owner == some[:, 1:], np.float32(np.nan), tame[some[:, 0]])
-            for at, states, means in self._walks(hidden):
+            asked = layout.start[layout.owner] == layout.start[some[:, 1:]]
+            hidden = np.where(asked, np.float32(np.nan), tame[some[:, 0]])
+            for at, states, means in self._walks(hidden, np.isnan(hidden)):
                 mean, spread = means.mean(axis=1), states.std(axis=1) + 1e-6
                 for j in np.unique(some[at, 1]):
                     own, units = some[at, 1] == j, columns[j].units
@@ -144,7 +147,7 @@ class Guesser:
                         columns[j], *ends, mean[own, units], spread[own, units]
                     )  # type: ignore[call-arg]
         result[:, list(layout.ignored)] = np.nan
-        return result
+        return result + 0.0  # −0 becomes 0
 
 
 def _options(column: Any, means: Vector) -> dict[Any, float] | None:

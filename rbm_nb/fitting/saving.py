@@ -43,7 +43,7 @@ from ..guide.missing_values import MaskedCD
 from ..tables.forms import Form
 from ..tables.layout import Layout
 
-# %% ../../nbs/fitting/saving.ipynb #91854233
+# %% ../../nbs/fitting/saving.ipynb #a8206554
 _OPEN = Unit, Stage, Optimizer, Schedule  # any subclass of these can be saved
 _OTHERS = (
     *(ContrastiveDivergence, CDVariant, ExactGradient, MaskedCD),
@@ -153,7 +153,8 @@ def decode(value: Any) -> Any:
 
 def _checked_layout(unit: Any, start: Any, center: Any, scale: Any, **rest: Any) -> Layout:
     layout = Layout(unit, np.array(start), np.array(center), np.array(scale), **rest)
-    if not np.array_equal(layout.start, np.unique(layout.owner, return_index=True)[1]):
+    own = np.delete(layout.start, list(layout.twins))
+    if not np.array_equal(own, np.unique(layout.owner, return_index=True)[1]):
         raise ValueError("The columns' units do not follow one another.")
     return replace(layout, unit=as_unit(unit, len(layout.owner)))
 

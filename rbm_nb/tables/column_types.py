@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['unit_called', 'choose_layout']
 
-# %% ../../nbs/tables/column_types.ipynb #2ab23612
+# %% ../../nbs/tables/column_types.ipynb #faa4f7e4
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ from ..guide.gaussian_units import Gaussian, GaussianUnits, LearnedGaussian
 from ..guide.rectified_units import Rectified
 from ..guide.softmax_units import Multinomial, Softmax
 from ..guide.unit_types import Blocks, Spin, blocks_of
-from .categories import categories_of
+from .categories import categories_of, codes_of
 from .curves import Reals, fit_curves
 from .forms import Form
 from .frames import Frame, cells_in, label_of
@@ -172,7 +172,7 @@ _BITS = (
 def _only_bits(numbers: Any) -> bool:
     return set(np.unique(some_rows(numbers, 500, Device("cpu"))).tolist()) == {0, 1}
 
-# %% ../../nbs/tables/column_types.ipynb #08c93a31
+# %% ../../nbs/tables/column_types.ipynb #7a8635b7
 def _standardized(layout: Layout, numbers: Any, weights: Any) -> Layout:
     """`layout`, with Gaussian columns at mean 0 and deviation 1, and rectified ones scaled."""
     parts = blocks_of(layout.unit, len(layout.owner))
@@ -199,17 +199,19 @@ def _standardized(layout: Layout, numbers: Any, weights: Any) -> Layout:
     return replace(layout, center=center, scale=scale)
 
 
-def _gathered(layout: Layout, units: list[Any]) -> Layout:
-    """`layout` with a unit for each column, and equal ones gathered into blocks."""
+def _gathered(layout: Layout, units: list[Any], twins: Mapping[int, int]) -> Layout:
+    """`layout` with a unit for each column but the `twins`, and equal ones gathered into blocks."""
     groups: dict[Any, list[int]] = {}
     for column, unit in enumerate(units):
-        groups.setdefault(unit, []).append(column)
+        if column not in twins:
+            groups.setdefault(unit, []).append(column)
     start, parts, used = layout.start.copy(), [], 0
     for unit, columns in groups.items():
         width = unit.size if isinstance(unit, Softmax) and unit.size else 1
         start[columns] = used + width * np.arange(len(columns))
         parts.append((unit, width * len(columns)))
         used += parts[-1][1]
+    start[list(twins)] = start[list(twins.values())]
     layer = Blocks(parts) if len(parts) > 1 else as_unit(*parts[0])
     return replace(layout, unit=layer, start=start)
 
@@ -239,7 +241,29 @@ def _with_curves(
 
 _SCORES = special.ndtri((np.arange(400) + 0.5) / 400)
 
-# %% ../../nbs/tables/column_types.ipynb #4847e754
+# %% ../../nbs/tables/column_types.ipynb #fc974735
+def _with_twins(layout: Layout, table: Any, columns: list[int]) -> tuple[Layout, dict[int, int]]:
+    """`layout` with categories for each of `columns` that renames another's, and which other."""
+    twins, categories, shares = dict[int, int](), dict(layout.categories), dict(layout.shares)
+    for first in (
+        j for j in columns if 5 <= len(layout.categories.get(j, ())) <= table.shape[0] / 10
+    ):
+        codes, count = codes_of(cells_in(table, first), categories[first]), len(categories[first])
+        for other in set(columns) - {first, *twins, *twins.values()} if first not in twins else ():
+            labels = cells_in(table, other).labels()
+            if len(set(labels) - {None}) != count:
+                continue
+            pairs = {
+                (k, label)
+                for k, label in zip(codes, labels, strict=True)
+                if k >= 0 and label is not None
+            }
+            if len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values())) == count:
+                twins[other], categories[other] = first, tuple(label for _, label in sorted(pairs))
+                shares[other] = shares[first]
+    return replace(layout, categories=categories, shares=shares), twins
+
+# %% ../../nbs/tables/column_types.ipynb #baae19dd
 def _with_categories(layout: Layout, table: Any, columns: list[int], asked: list[Any]) -> Layout:
     found = {
         j: categories_of(cells_in(table, j), layout.name_of(j), asked[j] != "auto") for j in columns
@@ -304,6 +328,12 @@ def choose_layout(
     if not isinstance(visible, str | Mapping):
         return _standardized(replace(layout, unit=as_unit(visible, width)), numbers, weights)
     layout = _with_categories(layout, table, [j for j in free if kinds[j] == "softmax"], asked)
+    twins: dict[int, int] = {}
+    if reals is Reals.CORRELATED and len(free) <= 100:
+        layout, twins = _with_twins(
+            layout, table, [j for j in free if kinds[j] in ("softmax", "gaussian")]
+        )
+        kinds = ["softmax" if j in twins else kind for j, kind in enumerate(kinds)]
     known = {kind: unit_called(kind, learn_noise) for kind in set(kinds)}
     units = [
         Softmax(len(layout.categories[j])) if k == "softmax" else known[k]
@@ -324,4 +354,4 @@ def choose_layout(
         if reals is Reals.CORRELATED and len(guessed) <= _MOST_CORRELATED:
             shared = CorrelatedGaussian(*np.tile(np.eye(len(guessed), dtype=np.float32), (2, 1, 1)))
             units = [shared if j in guessed else unit for j, unit in enumerate(units)]
-    return _standardized(_gathered(layout, units), numbers, weights)
+    return _standardized(_gathered(layout, units, twins), numbers, weights)

@@ -28,7 +28,7 @@ from .frames import Cells, Frame, cells_in
 from .inputs import as_matrix, by_blocks, check_finite, extent
 from .states import check_range
 
-# %% ../../nbs/tables/layout.ipynb #0db61dfe
+# %% ../../nbs/tables/layout.ipynb #3e702b48
 def type_name(unit: Any) -> str:
     """The word for a simple type of unit, as `visible=` takes it."""
     if isinstance(unit, GaussianUnits | Rectified):
@@ -55,17 +55,19 @@ class Column(NamedTuple):
 
 _MOST_AT_ONCE = 2**23  # entries
 _WILD = 5  # deviations beyond a column's limits
-_MOST_TIES = 60  # values on a column's grid; with more, each counts as a point in training
+# In training, a narrower interval of scores counts as a point. So do those of a finer grid.
+_NARROWEST_TIE, _MOST_TIES = 0.2, 60
 #: The log probability, in nats, of a category that training did not have: one in a million.
 LOG_UNSEEN = -13.8
 
-# %% ../../nbs/tables/layout.ipynb #bb0db5fd
+# %% ../../nbs/tables/layout.ipynb #b39b5e6e
 @dataclass(frozen=True, eq=False, repr=False)
 class Layout:
     """A model's visible layer: its `unit` object, and the `columns` that the units stand for.
 
     `categories`, their `shares` and `curves` are by column number. The binary and spin columns in
     `whole` hold nothing between their two states. An `ignored` column has a unit that is always 0.
+    Columns of categories that say the same thing have the same `start`, and so share their units.
     """
 
     unit: Any
@@ -86,10 +88,18 @@ class Layout:
         return cls(unit, np.arange(n_units), np.zeros(n_units), np.ones(n_units))
 
     @cached_property
+    def twins(self) -> dict[int, int]:
+        """For each column that has the units of an earlier one, that one's number."""
+        first: dict[int, int] = {}
+        found = {j: first.setdefault(self.start[j], j) for j in sorted(self.categories)}
+        return {j: earlier for j, earlier in found.items() if earlier != j}
+
+    @cached_property
     def owner(self) -> NDArray[np.int64]:
         """Each unit's column."""
         widths = np.ones(len(self.start), np.int64)
         widths[list(self.categories)] = [len(labels) for labels in self.categories.values()]
+        widths[list(self.twins)] = 0
         order = self.start.argsort()
         return np.repeat(order, widths[order])
 
@@ -165,6 +175,8 @@ class Layout:
                     f"{cells_in(table, column).labels()[row]!r}, a category that was not seen in "
                     f"training, which had {str(list(self.categories[column]))[:200]}. To train on "
                     "it, begin with a column of a categorical type that lists every category."
+                    + " It must also agree with the column that it always matched."
+                    * (column in self.twins)
                 )
             rows = device_of(rows).put(
                 np.where(unseen, np.nan, Device("cpu").put(rows, float)), float
@@ -188,6 +200,13 @@ class Layout:
     def numbers(self, table: Any, name: str) -> Any:
         """`table` as a matrix, with a code in place of each category."""
         own = {j: codes_of(cells_in(table, j), labels) for j, labels in self.categories.items()}
+        for twin, first in self.twins.items():  # either fills the other's gap
+            own[first] = np.where(
+                np.isnan(own[first]) & (own[twin] != UNSEEN), own[twin], own[first]
+            )
+        for twin, first in self.twins.items():
+            clash = (own[twin] == UNSEEN) | ((own[first] >= 0) & (abs(own[twin] - own[first]) > 0))
+            own[twin] = np.where(clash, UNSEEN, np.where(own[first] == UNSEEN, 0, own[first]))
         own |= dict.fromkeys(self.ignored, np.zeros(table.shape[0]))
         if isinstance(table, Frame):
             columns = (
@@ -199,6 +218,13 @@ class Layout:
         numbers = Device("cpu").put(table, float).copy()
         numbers[:, list(own)] = np.column_stack(list(own.values()))
         return device_of(table).put(numbers, float)
+
+    def gaps(self, table: Any) -> NDArray[np.bool_]:
+        """Which cells are gaps that the model could fill: (cases, columns)."""
+        gaps = np.isnan(Device("cpu").put(self.numbers(table, "X")))
+        for column in {*self.twins, *self.twins.values()}:
+            gaps[:, column] = [label is None for label in cells_in(table, column).labels()]
+        return np.asarray(gaps)
 
     def unseen(self, table: Any) -> NDArray[np.bool_]:
         """Which cells hold a category that training did not have: (cases, columns)."""
@@ -239,8 +265,9 @@ class Layout:
         with np.errstate(over="ignore"):
             units = scaled.astype(np.float32).take(self.owner, axis=1)
         for column, labels in self.categories.items():
-            group = units[:, self.start[column] : self.start[column] + len(labels)]
-            group[...] = np.where(np.isnan(group), group, group == np.arange(len(labels)))
+            if column not in self.twins:
+                group = units[:, self.start[column] : self.start[column] + len(labels)]
+                group[...] = np.where(np.isnan(group), group, group == np.arange(len(labels)))
         return device.put(units)
 
     # Scores that are not what they seem
@@ -291,7 +318,7 @@ class Layout:
                 cells = np.arange(round(low / curve.step), round(high / curve.step) + 1)
                 stretches = (cells[:, None] + [-0.5, 0.5]) * curve.step
             ends = curve(stretches)
-            if (wide := ends[:, 1] - ends[:, 0] > 0.05).any():
+            if (wide := ends[:, 1] - ends[:, 0] > _NARROWEST_TIE).any():
                 found[int(self.start[column])] = ends[wide]
         return Ties(found) if found else None
 

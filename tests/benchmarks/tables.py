@@ -14,7 +14,11 @@ from common import describe_machine
 from joblib import Parallel, delayed
 from scipy import special, stats
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingClassifier
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+)
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 from sklearn.linear_model import LogisticRegression
@@ -55,9 +59,27 @@ def samples(train, test, seed):
     }
     real, trees = np.arange(2 * len(test)) < len(test), HistGradientBoostingClassifier()
     return {
-        f"AUC/{name}": roc_auc_score(real, cross_val_predict(trees, np.vstack([coded(test), rows]), real, method="predict_proba")[:, 1])
+        f"AUC/{name}": roc_auc_score(
+            real,
+            cross_val_predict(trees, np.vstack([coded(test), rows]), real, method="predict_proba")[
+                :, 1
+            ],
+        )
         for name, rows in made.items()
     }
+
+
+def by_trees(gappy, seed):
+    """Each column in turn from the others, four times over, by regression or classification."""
+    numbers, options = numeric(gappy), dict(min_samples_leaf=2, max_features=0.5, random_state=seed)
+    filled = gappy.astype(dict.fromkeys(numbers, float))
+    filled = filled.fillna(filled.mode().iloc[0].to_dict() | filled[numbers].mean().to_dict())
+    for name in list(gappy) * 4:
+        others, missing = coded(filled.drop(columns=name)), gappy[name].isna()
+        trees = (ExtraTreesRegressor if name in numbers else ExtraTreesClassifier)(50, **options)
+        trees.fit(others[~missing], filled.loc[~missing, name])
+        filled.loc[missing, name] = trees.predict(others[missing])
+    return filled
 
 
 def gaps(train, test, seed):
@@ -68,25 +90,30 @@ def gaps(train, test, seed):
     mean, deviation = table[numbers].mean(), table[numbers].std()
 
     def units(rows):  # standardised, and one-hot
-        dummies = [pd.get_dummies(rows[c], dtype=float).add_prefix(f"{c}=").mask(rows[c].isna()) for c in words]
+        dummies = [
+            pd.get_dummies(rows[c], dtype=float).add_prefix(f"{c}=").mask(rows[c].isna())
+            for c in words
+        ]
         return pd.concat([(rows[numbers] - mean) / deviation, *dummies], axis=1)
 
     gappy, truth = table.mask(hidden), units(table)
     imputer = RBMImputer(RBM(random_state=seed))
     guesses = {"RBM": units(imputer.fit_transform(gappy))}
-    trees = ExtraTreesRegressor(30, min_samples_leaf=2, max_features=0.5, random_state=seed)
+    guesses["extra trees"] = units(by_trees(gappy, seed))
     for name, peer in {
         "iterative": IterativeImputer(random_state=seed),
         "KNN": KNNImputer(),
-        "extra trees": IterativeImputer(trees, max_iter=4, random_state=seed),
-    }.items() if PEERS else ():
+    }.items():
         guesses[name] = peer.set_output(transform="pandas").fit_transform(units(gappy))
     found = {}
     for name, guess in guesses.items():
         squares = ((guess - truth)[numbers] ** 2).to_numpy()[hidden[numbers]]
         found[f"error/{name}"] = squares.mean() ** 0.5
         own = [[k for k in truth if k.startswith(f"{c}=")] for c in words]
-        wrong = [(guess[k].idxmax(axis=1) != truth[k].idxmax(axis=1))[hidden[c]] for c, k in zip(words, own, strict=True)]
+        wrong = [
+            (guess[k].idxmax(axis=1) != truth[k].idxmax(axis=1))[hidden[c]]
+            for c, k in zip(words, own, strict=True)
+        ]
         found[f"wrong categories/{name}"] = pd.concat(wrong).mean() if wrong else np.nan
     told = pd.DataFrame(imputer.rbm_.describe_gaps(gappy)).dropna(subset="low")
     true = np.array([table.at[at] for at in zip(told["row"], told["column"], strict=True)])
@@ -107,8 +134,12 @@ def density(train, test, seed):
     rows = pd.concat([test, test.mask(swapped, rng.permuted(test.to_numpy(), axis=0))])
     scaler = StandardScaler().fit(train)
     grid = {"n_components": [1, 2, 3, 5, 8, 12, 20], "reg_covar": [1e-6, 1e-4, 1e-3, 1e-2]}
-    mixture = GridSearchCV(GaussianMixture(random_state=seed), grid, cv=3).fit(scaler.transform(train))
-    one = stats.multivariate_normal(*(f(scaler.transform(train).T) for f in (lambda x: x.mean(axis=1), np.cov)))
+    mixture = GridSearchCV(GaussianMixture(random_state=seed), grid, cv=3).fit(
+        scaler.transform(train)
+    )
+    one = stats.multivariate_normal(
+        *(f(scaler.transform(train).T) for f in (lambda x: x.mean(axis=1), np.cov))
+    )
     shift = np.log(scaler.scale_).sum()
     scores = {
         "RBM": RBM(random_state=seed).fit(train).score_samples(rows),
@@ -123,7 +154,9 @@ def density(train, test, seed):
 def classes(seed):
     """Accuracy on all of Adult, as it comes."""
     table = adult()
-    X, X_test, y, y_test = train_test_split(table.drop(columns="income"), table["income"], random_state=seed)
+    X, X_test, y, y_test = train_test_split(
+        table.drop(columns="income"), table["income"], random_state=seed
+    )
     numbers = StandardScaler(), make_column_selector(dtype_include="number")
     columns = make_column_transformer(numbers, remainder=OneHotEncoder(handle_unknown="ignore"))
     models = {
@@ -141,7 +174,6 @@ def one_run(job, table, seed):
         found = job(*train_test_split(table, train_size=0.7, shuffle=False), seed)
     return found | {"seconds/all": perf_counter() - start}
 
-PEERS = True
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
@@ -158,4 +190,9 @@ if __name__ == "__main__":
         means.loc["mean"] = means.mean()
         print("", job.__doc__, means.sort_index(axis=1).round(3).to_string(), sep="\n", flush=True)
     if "classes" in asked.jobs:
-        print("", classes.__doc__, pd.DataFrame(parallel(map(delayed(classes), seeds))).round(4), sep="\n")
+        print(
+            "",
+            classes.__doc__,
+            pd.DataFrame(parallel(map(delayed(classes), seeds))).round(4),
+            sep="\n",
+        )
