@@ -6,6 +6,7 @@ Every module below this one is exported from a notebook in nbs/.
 __version__ = "0.1.0"
 
 from .api.classifier import RBMClassifier
+from .api.comparison import compare_samples
 from .api.conditional import ConditionalRBM
 from .api.dbm import DBM
 from .api.dbn import DBN
@@ -28,6 +29,7 @@ __all__ = [
     "RBMImputer",
     "RatingsRBM",
     "ReplicatedSoftmax",
+    "compare_samples",
     "datasets",
     "load",
     "sweep",

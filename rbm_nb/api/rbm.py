@@ -109,7 +109,7 @@ _TOO_NOISY = (
     'not samples. Pass means=True, or fit with visible="gaussian" and recipe="auto" to learn it.'
 )
 
-# %% ../../nbs/api/rbm.ipynb #0d9c7156
+# %% ../../nbs/api/rbm.ipynb #6221f536
 class RBM(Features, Estimator):
     """A Restricted Boltzmann Machine for binary, real, categorical or mixed rows.
 
@@ -278,7 +278,7 @@ class RBM(Features, Estimator):
         return Model(*arrays, self.visible_.unit, self.hidden_)
 
     def from_rows(self, rows: Array) -> Any:
-        """The inverse of `to_rows`: (cases, units) as a table like those of `sample`."""
+        """The way back from `to_rows`: (cases, units) as valid values, like those of `sample`."""
         n_units, rows = len(self.model_.weights), Device("cpu").put(rows)
         if rows.shape[1:] != (n_units,):
             raise ValueError(f"rows must have shape (cases, {n_units}), not {rows.shape}.")
@@ -313,12 +313,12 @@ class RBM(Features, Estimator):
         """
         table, rows = self._partly_known(X)
         layout, (model, device) = self.visible_, self._model()
-        if draw is not False and draw is not np.False_:
-            count = 1 if isinstance(draw, bool | np.bool_) else require_count("draw", draw)
+        flag = isinstance(draw, bool | np.bool_)
+        if count := int(draw) if flag else require_count("draw", draw):
             require_rows("draw", count, [math.prod(rows.shape)], Device("cpu"))
             drawn = self._guesser(steps, random_state).draws(self._dense(rows), count)
             tables = [layout.fill(table, layout.gather(finite(d))) for d in drawn.swapaxes(0, 1)]
-            return tables[0] if isinstance(draw, bool | np.bool_) else tables
+            return tables[0] if flag else tables
         if layout.curves and self.missing != "mask":
             return layout.fill(table, self._guesser(steps, random_state).best(self._dense(rows)))
         steps, random = require_count("steps", steps), Random(seed_of(random_state), device)
@@ -630,8 +630,12 @@ class RBM(Features, Estimator):
             reals = Reals.CORRELATED if learn_noise else Reals.STANDARD
             gaussian = any(isinstance(u, GaussianUnits) for u, _ in blocks_of(self.hidden_, 0))
             reals = Reals.CURVED if learn_noise and (gaussian or self.missing == "mask") else reals
+            pictures = bool(self.image_shape)
+            pair_up = (
+                reals is Reals.CORRELATED and not job.given.endless
+            )  # a later chunk may differ
             self.visible_ = choose_layout(
-                table, self.visible, learn_noise, data.sample_weight, reals, bool(self.image_shape)
+                table, self.visible, learn_noise, data.sample_weight, reals, pictures, pair_up
             )
             no_gaps = _FILL_FIRST if self.missing == "error" else None
             values = self.visible_.encode(table, "X", no_gaps, lazy=True)

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['Panel', 'Curves', 'Picture', 'Sketch', 'as_figure', 'frame']
 
-# %% ../../nbs/base/panels.ipynb #de18d3dd
-import io
+# %% ../../nbs/base/panels.ipynb #dd648dca
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -19,7 +18,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from .arrays import Array, to_numpy
-from .plots import COLORS, find_fonts, style_axes
+from .plots import COLORS, ShownFigure, find_fonts, style_axes
 from .run import Run
 
 _WIDTH, _HEIGHT = 400, 300  # pixels
@@ -258,26 +257,18 @@ class Sketch(Panel):
         self.caption, self.stale = caption if isinstance(caption, str) else "", True
         return ()
 
-# %% ../../nbs/base/panels.ipynb #69df8ce7
+# %% ../../nbs/base/panels.ipynb #a99ecc22
 def _across(panels: Sequence[Panel]) -> int:
     if not panels:
         raise ValueError("A monitor needs at least one panel.")
     return min(len(panels), 2 if len(panels) == 4 else 3)
 
 
-class _ShownFigure(Figure):
-    """A notebook shows an ordinary figure only once pyplot has been used."""
-
-    def _repr_png_(self) -> bytes:
-        self.savefig(png := io.BytesIO(), format="png", dpi=100)
-        return png.getvalue()
-
-
 def as_figure(panels: Sequence[Panel], run: Run) -> Figure:
     """The `frame` of new `panels` as a Matplotlib figure, with twice the pixels each way."""
     columns = _across(panels)
     rows = -(-len(panels) // columns)
-    figure = _ShownFigure(figsize=(columns * _WIDTH / 100, rows * _HEIGHT / 100), dpi=200)
+    figure = ShownFigure(figsize=(columns * _WIDTH / 100, rows * _HEIGHT / 100), dpi=200)
     FigureCanvasAgg(figure)
     for index, panel in enumerate(panels):
         panel.axes.figure.set_dpi(200)

@@ -51,7 +51,7 @@ def row_scores(
             scores[at] = log_marginal(model, known, states, draws)
     return np.asarray(scores + factor)
 
-# %% ../../nbs/fitting/gaps.ipynb #320691fa
+# %% ../../nbs/fitting/gaps.ipynb #6311cf28
 _CHAINS = 4
 
 
@@ -59,7 +59,7 @@ _CHAINS = 4
 class Guesser:
     """Answers from `steps` Gibbs steps of `model`, which is on the host, for each row.
 
-    `pool` is as in `clamped_chains`. Each method takes `rows`, (cases, units), with NaN in the gaps.
+    `pool` is as in `clamped_chains`. Each method takes `rows`, (cases, units), with NaN for gaps.
     """
 
     model: Model
@@ -113,17 +113,17 @@ class Guesser:
             drawn = layout.gather(states.reshape(-1, rows.shape[1])).reshape(
                 len(at), states.shape[1], -1
             )
-            ends = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=1, method="weibull")
+            edges = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=1, method="weibull")
             guess, low, high = (
-                layout.valid(x, True) for x in (self._guesses(states, means), *ends)
+                layout.valid(x, True) for x in (self._guesses(states, means), *edges)
             )
             chances = means.mean(axis=1, dtype=float)
             for k, j in np.argwhere(gaps[at]).tolist():
                 name, column = columns[j]
-                record = [guess[k, j].item(), low[k, j].item(), high[k, j].item(), None]
-                if options := _options(column, chances[k, column.units]):
-                    label = column.categories[int(record[0])] if column.categories else record[0]
-                    record = [label, np.nan, np.nan, options]
+                best, options = guess[k, j].item(), _options(column, chances[k, column.units])
+                best = column.categories[int(best)] if column.categories else best
+                ends = [np.nan, np.nan] if options else [low[k, j].item(), high[k, j].item()]
+                record = best, *ends, options
                 found.append((int(at[k]), name, *record))
         fields = "row", "column", "guess", "low", "high", "probabilities"
         return {name: [record[k] for record in found] for k, name in enumerate(fields)}
@@ -145,9 +145,9 @@ class Guesser:
                     ends = low[case, units], high[case, units]
                     result[case, j] = _oddness(
                         columns[j], *ends, mean[own, units], spread[own, units]
-                    )  # type: ignore[call-arg]
+                    )
         result[:, list(layout.ignored)] = np.nan
-        return result + 0.0  # −0 becomes 0
+        return np.asarray(result + 0.0)  # −0 becomes 0
 
 
 def _options(column: Any, means: Vector) -> dict[Any, float] | None:

@@ -6,7 +6,7 @@
 __all__ = ['FEWEST_CLUSTER_CHAINS', 'MOST_UNITS_FOR_JUMPS', 'lacks_energy', 'in_words', 'layer_choice', 'clustered_rows',
            'mostly_clusters', 'usual_scale', 'usual_hidden_bias', 'first_model', 'choose']
 
-# %% ../../nbs/fitting/recipes.ipynb #8c9222c9
+# %% ../../nbs/fitting/recipes.ipynb #3cc3cdda
 import math
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,7 +18,7 @@ import numpy as np
 from ..base._feed import has_gaps, some_rows
 from ..base.arrays import Array, Device, rows_that_fit, stream
 from ..beyond.clusters import find_clusters, seat_clusters
-from ..beyond.real_tables import CorrelatedGaussian, correlated_for
+from ..beyond.real_tables import CorrelatedGaussian, correlated_for, split_bell
 from ..beyond.self_tuning import centered_sample, rate_factor, widest_variance
 from ..beyond.tempering import JumpingPCD, ParallelTempering
 from .settings import Settings, falling, is_auto, spelled
@@ -97,7 +97,7 @@ def _fitting_size(
         return n_visible, "more Gaussian units than columns would add nothing"
     return count, reason
 
-# %% ../../nbs/fitting/recipes.ipynb #d5aaaacf
+# %% ../../nbs/fitting/recipes.ipynb #49bdb25e
 _MOST_ROWS, _MOST_CLUSTERS = 1000, 32
 
 
@@ -153,11 +153,21 @@ def _with_covariance(layer: Any, data: Any) -> Any:
     return layer
 
 
+def _worth_splitting(s: Settings, n_rows: int) -> bool:
+    """A split costs a little likelihood, which a very short run would not win back."""
+    scale = s.choices.get("initial_scale")
+    if not scale or scale.source is Source.GIVEN or s.sparsity_target is not None:
+        return False
+    return s.endless or s.epochs * math.ceil(n_rows / s.batch_size) >= 300
+
+
 def first_model(s: Settings, data: Any, units: tuple[Any, Any], seed: int) -> Model:
     """The untrained model that settled settings call for, with these `units`, on the CPU."""
     start: dict[str, Any] = {"scale": s.initial_scale, "hidden_bias": s.initial_hidden_bias}
     seed, units = stream(seed, "weights"), (_with_covariance(units[0], data), units[1])
     model = model_for(data, s.n_hidden, *units, seed=seed, device=Device("cpu"), **start)
+    if _worth_splitting(s, data.shape[0]) and isinstance(model.hidden, Binary):
+        model = split_bell(model, s.n_hidden - s.clusters, seed)
     return seat_clusters(model, *clustered_rows(data, s.clusters)) if s.clusters else model
 
 # %% ../../nbs/fitting/recipes.ipynb #fe3a665b

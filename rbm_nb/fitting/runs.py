@@ -180,7 +180,7 @@ def watched(rows: Any, most: int, device: Device) -> Array:
     """Up to `most` of `rows`, for a curve. None stays None."""
     return None if rows is None else some_rows(rows, most, device)
 
-# %% ../../nbs/fitting/runs.ipynb #9b837f26
+# %% ../../nbs/fitting/runs.ipynb #b72660b8
 def annealed_likelihood(model: Model, data: Any, temperatures: int = 100) -> Callable[..., float]:
     """A `likelihood` for `held_out_score`, annealed from the base rates of `data` if it must be."""
     base_bias = base_bias_for(data, model.to(Device("cpu")).visible)
@@ -198,7 +198,7 @@ def annealed_likelihood(model: Model, data: Any, temperatures: int = 100) -> Cal
 def judge(
     model: Model, rows: Rows, held_out: Array, masked: bool, likelihood: Callable[..., float] | None
 ) -> Callable[[Model], float]:
-    """`held_out_score` for the `held_out` units. With curves, it is a likelihood despite any gaps."""
+    """`held_out_score` for the `held_out` units. With curves, gaps are summed out."""
     if masked or not (likelihood and (layout := rows.layout)):
         return held_out_score(model, held_out, rows.owner, masked, likelihood)
     whole = layout.stood_in(held_out)

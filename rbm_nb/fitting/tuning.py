@@ -442,7 +442,7 @@ class Search:
         spent = replace(self._so_far, trials=tuple(self.tuner.trials), seconds=self.budget.spent)
         return replace(spent, reached=reached, temperatures=self.budget.temperatures, every=every)
 
-# %% ../../nbs/fitting/tuning.ipynb #b2ffa27f
+# %% ../../nbs/fitting/tuning.ipynb #4406bfbe
 _MANY_UPDATES = 60_000  # past this, time is better spent on Gibbs steps
 
 
@@ -496,9 +496,8 @@ def conclude(search: Search) -> tuple[Settings, Tuning]:
     rows = sum(map(len, problem.aside)) or problem.held_out(0).shape[0]
     why = f"{len(trials)} trials on {rows:,} held-out rows" if trials else "no time for trials"
     settings = settings.put("tune", Choice(True, f"{why} (see the chapter on self-tuning)"))
-    budget.spent += (
-        2 + _THOROUGH * (1 if every else 2)
-    ) * budget.look  # at the last and the best trial's; the check
+    # Two looks, at the last model and the best trial's; and the check.
+    budget.spent += (2 + _THOROUGH * (1 if every else 2)) * budget.look
     return settings, search.record(Reached.MAIN, every)
 
 # %% ../../nbs/fitting/tuning.ipynb #6e8990fa
@@ -555,7 +554,7 @@ def surest(models: Sequence[Model], quick: _Score, thorough: _Score) -> tuple[Mo
             best, record = model, score
     return best, record
 
-# %% ../../nbs/fitting/tuning.ipynb #f918418c
+# %% ../../nbs/fitting/tuning.ipynb #465959bf
 _MARGIN = 0.05  # nats per case; a tie is no reason to throw training away
 
 
@@ -616,8 +615,8 @@ def checked_model(task: Task, problem: Problem, tuning: Tuning | None) -> Model 
 
 
 _NO_GAIN = (
-    "Training ended {:.2g} nats per case behind independent columns, so the model returned has "
-    "only their means. The data may be too few or hold no structure, or the run was too short."
+    "Training ended {:.2g} nats per case behind a model with no hidden units, so the one returned "
+    "is untrained. The data may be too few or hold no structure, or the run was too short."
 )
 
 # %% ../../nbs/fitting/tuning.ipynb #384d6947

@@ -34,7 +34,7 @@ from rbm_nb.base.arrays import (
 )
 from ..base.run import Batch
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #144fbcd2
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #ea26c3e0
 class Unit:
     """A type of layer. Total inputs and states are (cases, units).
 
@@ -87,6 +87,11 @@ class Unit:
     ) -> None:
         """Write a move for each of `parameters`. The layer's states are each phase's `visible`."""
         raise NotImplementedError(f"{self} has parameters, so it needs a `write_moves` method.")
+
+    @property
+    def finest_spread(self) -> float:
+        """The smallest difference between states that a weight may have to pick out."""
+        return 1.0
 
     why_not_hidden: ClassVar[str] = ""  # for a type that cannot be trained in the hidden layer
 
@@ -435,7 +440,7 @@ class Optimizer:
         """What the learning rate multiplies, shaped like `gradient`. Update `state` in place."""
         return gradient
 
-# %% ../../nbs/guide/02_contrastive_divergence.ipynb #72877c16
+# %% ../../nbs/guide/02_contrastive_divergence.ipynb #8a5e07ff
 def require_room(shape: tuple[int, ...], device: Device) -> None:
     """Refuse weights of this `shape` if `device` cannot hold them, their moves and spare copies."""
     what = f"Training {' × '.join(f'{size:,}' for size in shape)} weights"
@@ -451,7 +456,7 @@ def divergence_of(model: Model, probe: Array) -> str | None:
     extremes = to_numpy(extremes)
     if not np.isfinite(extremes).all():
         return "the parameters are no longer finite"
-    if extremes[:2].max() > 100:  # one such weight is a factor of 10^43 in probability
+    if extremes[:2].max() * model.visible.finest_spread > 100:  # a factor of 10^43 in probability
         return f"a weight has run away to a size of {extremes[:2].max():.3g}"
     total_input = model.hidden_input(probe[:: 1 + len(probe) // 64])
     pinned = (total_input.min(axis=-2) > 15) | (total_input.max(axis=-2) < -15)

@@ -135,7 +135,7 @@ def model_for(
     typed = replace(plain, visible=as_unit(visible, len(bias)), hidden=hidden)
     return typed.to(device or device_of(data))
 
-# %% ../../nbs/guide/13_unit_types.ipynb #241f16cc
+# %% ../../nbs/guide/13_unit_types.ipynb #5a94fad4
 @dataclass(frozen=True)
 class Blocks(Unit):
     """A layer of several types side by side. `parts` is a (unit, number of units) pair for each."""
@@ -179,6 +179,11 @@ class Blocks(Unit):
     def base_energy(self, states: Array) -> Array:
         """The sum of the blocks' base energies."""
         return sum(unit.base_energy(part) for unit, part in self._split(states))
+
+    @property
+    def finest_spread(self) -> float:
+        """The least of the blocks'."""
+        return min(unit.finest_spread for unit, _ in self.parts)
 
     def sized(self, n_units: int) -> "Blocks":
         """This layer, if its blocks add up to `n_units`."""

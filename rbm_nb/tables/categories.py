@@ -31,7 +31,7 @@ def _identifies(counts: Sequence[int]) -> bool:
             return True
     return False
 
-# %% ../../nbs/tables/categories.ipynb #de5d8995
+# %% ../../nbs/tables/categories.ipynb #15869d0c
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DRESSED = re.compile(r"[-+($€£\s]*\d[\d.,'\s]*[%)€\s]*")  # as a spreadsheet shows one
 
@@ -46,8 +46,8 @@ def _refuse_numbers(cells: Cells, counts: Counter[Any], name: Any) -> None:
     suspects = errors or odd or [text for text in texts if not text.lstrip("+-").isdigit()]
     if suspects and (errors or len(counts) > 10):
         raise ValueError(
-            f"Column {name!r} looks like numbers, but row {cells.labels().index(suspects[0])} holds "
-            f"the text {suspects[0]!r}. Mend such cells and convert the column, as "
+            f"Column {name!r} looks like numbers, but row {cells.labels().index(suspects[0])} "
+            f"holds the text {suspects[0]!r}. Mend such cells and convert the column, as "
             "pandas.to_numeric does. If these are categories, give the column a categorical type."
         )
 

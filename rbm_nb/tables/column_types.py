@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['unit_called', 'choose_layout']
 
-# %% ../../nbs/tables/column_types.ipynb #faa4f7e4
+# %% ../../nbs/tables/column_types.ipynb #936e0322
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse, special
+from scipy import special
 from sklearn.preprocessing import StandardScaler
 
 from ..base._feed import blocks, has_gaps, some_rows
@@ -53,7 +53,7 @@ def _asked(visible: Any, names: Sequence[Any]) -> list[Any]:
         raise ValueError('In a dict, visible takes types for single columns, or "softmax".')
     return [wanted.get(name, "auto") for name in names]
 
-# %% ../../nbs/tables/column_types.ipynb #c0459636
+# %% ../../nbs/tables/column_types.ipynb #86a4c7dc
 class _Survey(NamedTuple):
     """Each column's least and greatest value, its mean, and whether it has fractions or zeros."""
 
@@ -85,14 +85,16 @@ def _is_square(width: int) -> bool:
 def _are_pixels(seen: _Survey, named: bool) -> bool:
     """Whether columns that lie in [0, 1] are chances, and not proportions."""
     width, full_range = len(seen.low), seen.low.min() < 0.1 and seen.high.max() > 0.9
-    return width >= 256 or (width >= 16 and full_range and (not named or seen.zeros.mean() > 0.25))
+    blank = seen.zeros.mean() > 0.25
+    likely = full_range and blank if named else full_range or (blank and _is_square(width))
+    return bool(width >= 256 or (width >= 16 and likely))
 
 
 def _are_codes(values: NDArray[Any]) -> bool:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     common = 2 <= len(distinct) <= 30 and np.median(counts) >= 5
     uneven = len(distinct) == 2 or len(set(np.diff(distinct))) > 1
-    return common and uneven and len({len(f"{value:.0f}") for value in distinct}) == 1
+    return bool(common and uneven and len({len(f"{value:.0f}") for value in distinct}) == 1)
 
 
 def _read_kinds(
@@ -115,7 +117,7 @@ def _read_kinds(
         binary, spin = np.zeros(len(free), bool), np.ones(len(free), bool)
     elif not (binary | spin).all():  # among measurements, fractions are one more measurement
         binary &= ~own.fractions
-    elif tidy and (own.fractions & binary).any() and not (pictures or sparse.issparse(numbers)):
+    elif tidy and (own.fractions & binary).any() and not pictures:
         named = frame and isinstance(table.names[0], str)
         if not _are_pixels(_Survey(*(each[~empty] for each in own)), named):
             binary &= ~own.fractions
@@ -172,7 +174,7 @@ _BITS = (
 def _only_bits(numbers: Any) -> bool:
     return set(np.unique(some_rows(numbers, 500, Device("cpu"))).tolist()) == {0, 1}
 
-# %% ../../nbs/tables/column_types.ipynb #7a8635b7
+# %% ../../nbs/tables/column_types.ipynb #a725536a
 def _standardized(layout: Layout, numbers: Any, weights: Any) -> Layout:
     """`layout`, with Gaussian columns at mean 0 and deviation 1, and rectified ones scaled."""
     parts = blocks_of(layout.unit, len(layout.owner))
@@ -190,7 +192,7 @@ def _standardized(layout: Layout, numbers: Any, weights: Any) -> Layout:
     deviation[constant] = np.minimum(1, np.abs(mean[constant]))  # or noise would drown a tiny one
     center, scale = layout.center.copy(), layout.scale.copy()
     for unit, columns in real:
-        columns = [column for column in columns if column not in layout.curves]
+        columns = np.setdiff1d(columns, list(layout.curves))
         if isinstance(unit, Rectified):  # zero must stay zero
             typical = np.hypot(mean, np.sqrt(np.nan_to_num(scaler.var_)))[columns]
             scale[columns] = np.where(typical > 0, typical, 1)
@@ -217,6 +219,15 @@ def _gathered(layout: Layout, units: list[Any], twins: Mapping[int, int]) -> Lay
 
 
 _MOST_CORRELATED = 128  # columns; an update's cost grows with the cube
+_MOST_CURVED = 256  # columns; each tied cell costs hundreds of normal integrals to score
+
+
+def _with_grid(layout: Layout, seen: _Survey, columns: list[int]) -> Layout:
+    """`layout`, in which these `columns` keep their sign, and stay whole or within [0, 1]."""
+    own = np.isin(np.arange(len(seen.low)), columns)
+    low = np.where(own & (seen.low >= 0), 0, -np.inf)
+    high = np.where((low == 0) & (seen.high <= 1), 1, np.inf)
+    return replace(layout, grid=np.array([low, high, own & ~seen.fractions]))
 
 
 def _with_curves(
@@ -263,7 +274,7 @@ def _with_twins(layout: Layout, table: Any, columns: list[int]) -> tuple[Layout,
                 shares[other] = shares[first]
     return replace(layout, categories=categories, shares=shares), twins
 
-# %% ../../nbs/tables/column_types.ipynb #baae19dd
+# %% ../../nbs/tables/column_types.ipynb #c7f88cc9
 def _with_categories(layout: Layout, table: Any, columns: list[int], asked: list[Any]) -> Layout:
     found = {
         j: categories_of(cells_in(table, j), layout.name_of(j), asked[j] != "auto") for j in columns
@@ -292,17 +303,16 @@ def choose_layout(
     weights: Any = None,
     reals: Reals = Reals.TIDY,
     pictures: bool = False,
+    pair_up: bool = False,
 ) -> Layout:
     """The visible layer for `table`. With `learn_noise`, "gaussian" learns its variance.
 
     The rows' `weights`, (cases,), count in each column's curve, or its centre and scale.
-    `pictures` says that the rows are known to be those.
+    `pictures` says that the rows are known to be those. With `pair_up`, a column that only renames
+    another's categories shares its units.
     """
     frame, width, tidy = isinstance(table, Frame), table.shape[1], reals is not Reals.STANDARD
-    names, asked = (
-        table.names if frame else range(width),
-        _asked(visible, table.names if frame else range(width)),
-    )
+    asked = _asked(visible, names := table.names if frame else range(width))
     text = [frame and table.columns[j].holds == "categories" for j in range(width)]
     kinds = ["softmax" if kind == "auto" and text[j] else kind for j, kind in enumerate(asked)]
 
@@ -311,7 +321,7 @@ def choose_layout(
 
     layout = replace(Layout.plain(None, width), ignored=tuple(called("ignore")))
     if frame:
-        layout = replace(layout, names=table.names, form=Form.of(table))
+        layout = replace(layout, names=table.names, form=Form.of(table, layout.ignored))
     layout = _with_categories(layout, table, called("softmax"), asked)
     check_finite(numbers := layout.numbers(table, "X"), "X", None, layout.names)
     if has_gaps(numbers):  # before a long scan
@@ -324,15 +334,18 @@ def choose_layout(
         found, seen = _read_kinds(table, numbers, free, tidy, pictures)
         for j, kind in zip(free, found, strict=True):
             kinds[j] = kind
+    if len(called("ignore")) == width:
+        raise ValueError("X has nothing to learn from: each column is ignored, or holds only NaN.")
     _warn_of_empty_columns(numbers, seen, names)
     if not isinstance(visible, str | Mapping):
         return _standardized(replace(layout, unit=as_unit(visible, width)), numbers, weights)
     layout = _with_categories(layout, table, [j for j in free if kinds[j] == "softmax"], asked)
     twins: dict[int, int] = {}
-    if reals is Reals.CORRELATED and len(free) <= 100:
-        layout, twins = _with_twins(
-            layout, table, [j for j in free if kinds[j] in ("softmax", "gaussian")]
-        )
+    if pair_up and width <= 100:
+        unnamed = [
+            j for j in range(width) if asked[j] == "auto" and kinds[j] in ("softmax", "gaussian")
+        ]
+        layout, twins = _with_twins(layout, table, unnamed)
         kinds = ["softmax" if j in twins else kind for j, kind in enumerate(kinds)]
     known = {kind: unit_called(kind, learn_noise) for kind in set(kinds)}
     units = [
@@ -349,7 +362,10 @@ def choose_layout(
             layout, whole=whole, ignored=tuple(called("ignore")), shares={**layout.shares, **shares}
         )
     if tidy and guessed:
-        layout = _with_curves(layout, numbers, guessed, weights, reals)
+        if len(guessed) <= _MOST_CURVED:
+            layout = _with_curves(layout, numbers, guessed, weights, reals)
+        else:
+            layout = _with_grid(layout, seen or _survey(numbers), guessed)
         layout = replace(layout, form=layout.form or str(numbers.dtype))
         if reals is Reals.CORRELATED and len(guessed) <= _MOST_CORRELATED:
             shared = CorrelatedGaussian(*np.tile(np.eye(len(guessed), dtype=np.float32), (2, 1, 1)))

@@ -17,7 +17,7 @@ from scipy import interpolate, special
 from ..base.arrays import Random
 from ..beyond.real_tables import Curve, Vector, correlated_for, normal_curve
 
-# %% ../../nbs/tables/curves.ipynb #a3820829
+# %% ../../nbs/tables/curves.ipynb #ab08323c
 def step_of(distinct: Vector) -> float:
     """The greatest round number that all the `distinct` values are multiples of, or 0."""
     for decimals in range(7):
@@ -52,16 +52,22 @@ def spikes_among(distinct: Vector, counts: NDArray[np.intp], step: float) -> Vec
     """The values that have far more rows than their neighbours, or all if there are few."""
     if len(distinct) <= _FEW_VALUES and (counts.mean() >= 3 or len(distinct) == 1):
         return distinct[counts >= min(3, counts.max())]
-    common, usual = np.flatnonzero(counts >= 5), np.zeros(1)
+    common = np.flatnonzero(counts >= max(5, counts.sum() / 2000))
+    beside = np.array([-3, -2, -1, 1, 2, 3])
     if step:
         cells = (distinct / step).round()
-        near = cells[common, None] + np.array([-3, -2, -1, 1, 2, 3])
+        near = cells[common, None] + beside
         at = np.searchsorted(cells[:-1], near)
-        usual = np.sort(np.where(cells[at] == near, counts[at], 0), axis=1)[:, 3:5].mean(axis=1)
+        neighbors = np.where(cells[at] == near, counts[at], 0)
+    else:  # there may still be a grid, such as float16's. Only a coarse one is worth keeping to
+        coarse = counts[common, None] >= counts.sum() / 100
+        neighbors = np.where(coarse, 0, np.pad(counts, 3)[common[:, None] + 3 + beside])
+    usual = np.sort(neighbors, axis=1)[:, 3:5].mean(axis=1)
     heaped = common[counts[common] > usual + 4 * np.sqrt(usual + 1)]
-    return distinct[np.sort(heaped[np.argsort(-counts[heaped], kind="stable")[:_MOST_SPIKES]])]
+    most = heaped[np.argsort(-counts[heaped], kind="stable")[:_MOST_SPIKES]]
+    return np.asarray(distinct[np.sort(most)])
 
-# %% ../../nbs/tables/curves.ipynb #4c157fc7
+# %% ../../nbs/tables/curves.ipynb #ddd704b9
 def _smooth_knots(ordered: Vector) -> Vector:
     """Local means of the sorted values, at evenly spaced normal scores."""
     if (n := len(ordered)) < 3:
@@ -105,7 +111,7 @@ def scores_curve(ordered: Vector, weights: Vector) -> Curve:
     holes = pieces[(rows[1:-1] == 0) & (spike_ends[1:] | spike_ends[:-1])]
     extra = np.where(rows == 0, 0.2, 1.0)
     facts = {"step": step, "spikes": spikes, "holes": holes, "limits": _limits(ordered, step)}
-    curve = normal_curve(knots, rows + extra, **facts)
+    curve = normal_curve(knots, np.add(rows, extra), **facts)
     if not len(values):
         return curve
     # A spike's own score is the mean of its interval, and its steep slope is no guide to a tail.

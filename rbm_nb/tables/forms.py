@@ -76,7 +76,7 @@ def _like(values: NDArray[Any], column: Any) -> Any:
 
     return _other_column(values, column.implementation, cast, column.dtype).alias(column.name)
 
-# %% ../../nbs/tables/forms.ipynb #41cd62fb
+# %% ../../nbs/tables/forms.ipynb #1f74e859
 def _rewritten(frame: Frame, change: Callable[[int, Any], Any], numbers: Sequence[int]) -> Any:
     """A copy of the frame's source, with `change(number, Series)` for these column `numbers`."""
     if is_pandas(frame.source):
@@ -133,7 +133,7 @@ def filled_in(frame: Frame, columns: Columns, booleans: Sequence[int] = ()) -> A
         )
         values[gaps[j]] = guesses.tolist()
         if gaps[j].all() and getattr(column, "dtype", None) == np.dtype(object):
-            return column.copy().where(False, values).infer_objects()  # None says nothing of a type
+            return column.mask(gaps[j], values).infer_objects()  # None says nothing of a type
         return _like(values, column)
 
     return _rewritten(frame, fill, [j for j in gaps if gaps[j].any()])
@@ -145,7 +145,7 @@ def _range_of(column: Any) -> tuple[float, float]:
     limits = np.iinfo(name if name in np.sctypeDict and "int" in name else np.int64)
     return max(limits.min, -(2**62)), min(limits.max, 2**62)
 
-# %% ../../nbs/tables/forms.ipynb #b8844a90
+# %% ../../nbs/tables/forms.ipynb #ea1259a0
 _LIBRARIES = "polars", "pyarrow"  # a file may name no other, besides pandas and NumPy
 _TYPES = {
     kind.__name__: kind
@@ -189,14 +189,15 @@ class Form:
     types: Sequence[Any]
 
     @classmethod
-    def of(cls, frame: Frame) -> "Form":
-        """The form of the source of `frame`."""
+    def of(cls, frame: Frame, ignored: Sequence[int] = ()) -> "Form":
+        """The form of the source of `frame`. An `ignored` column's type might list people."""
         if is_pandas(frame.source):
             library, types = "pandas", list(frame.source.dtypes)
         else:
             table = nw.from_native(frame.source, eager_only=True)
             library, types = str(table.implementation.value), table.schema.dtypes()
-        return cls(library, [_described(types[place]) for place in frame.places])
+        kept = ("object" if j in ignored else types[at] for j, at in enumerate(frame.places))
+        return cls(library, list(map(_described, kept)))
 
     def build(self, names: Sequence[Any], columns: Columns, n_rows: int) -> Any:
         """A new DataFrame in this form. An ignored column is all gaps."""

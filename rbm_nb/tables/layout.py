@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LOG_UNSEEN', 'type_name', 'Column', 'Layout']
 
-# %% ../../nbs/tables/layout.ipynb #a03634f3
+# %% ../../nbs/tables/layout.ipynb #e92d3b15
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..base._feed import Converted, has_gaps
+from ..base._feed import Converted, blocks, has_gaps
 from ..base.arrays import Array, Device, Random, device_of, namespace, to_numpy
 from ..beyond.partial_rows import Ties
 from ..beyond.real_tables import Curve, Vector
@@ -28,7 +28,7 @@ from .frames import Cells, Frame, cells_in
 from .inputs import as_matrix, by_blocks, check_finite, extent
 from .states import check_range
 
-# %% ../../nbs/tables/layout.ipynb #3e702b48
+# %% ../../nbs/tables/layout.ipynb #ad8ee041
 def type_name(unit: Any) -> str:
     """The word for a simple type of unit, as `visible=` takes it."""
     if isinstance(unit, GaussianUnits | Rectified):
@@ -54,13 +54,14 @@ class Column(NamedTuple):
 
 
 _MOST_AT_ONCE = 2**23  # entries
+_MOST_DRAWS = 4099  # rows of random numbers; a prime, so that no stride meets the same one
 _WILD = 5  # deviations beyond a column's limits
 # In training, a narrower interval of scores counts as a point. So do those of a finer grid.
 _NARROWEST_TIE, _MOST_TIES = 0.2, 60
 #: The log probability, in nats, of a category that training did not have: one in a million.
 LOG_UNSEEN = -13.8
 
-# %% ../../nbs/tables/layout.ipynb #b39b5e6e
+# %% ../../nbs/tables/layout.ipynb #2c10cac2
 @dataclass(frozen=True, eq=False, repr=False)
 class Layout:
     """A model's visible layer: its `unit` object, and the `columns` that the units stand for.
@@ -68,6 +69,7 @@ class Layout:
     `categories`, their `shares` and `curves` are by column number. The binary and spin columns in
     `whole` hold nothing between their two states. An `ignored` column has a unit that is always 0.
     Columns of categories that say the same thing have the same `start`, and so share their units.
+    Where reals are too many for curves, `grid`, (3, columns), has their two limits and any step.
     """
 
     unit: Any
@@ -81,6 +83,7 @@ class Layout:
     shares: Mapping[int, Vector] = field(default_factory=dict)
     whole: tuple[int, ...] = ()
     ignored: tuple[int, ...] = ()
+    grid: Vector | None = None
 
     @classmethod
     def plain(cls, unit: Any, n_units: int) -> "Layout":
@@ -299,10 +302,7 @@ class Layout:
         if not has_gaps(rows):
             return rows
         usual = np.zeros(len(self.owner))
-        for (
-            column,
-            labels,
-        ) in self.categories.items():  # a layout from before format 7 has no shares
+        for column, labels in self.categories.items():  # before format 7, there were no shares
             usual[self.start[column] :][: len(labels)] = 1 / len(labels)
         for column, shares in self.shares.items():
             usual[self.start[column] :][: len(shares)] = shares
@@ -326,9 +326,16 @@ class Layout:
         """`rows`, (cases, units), with each tied score drawn within its interval, repeatably."""
         if not (ties := self.ties):
             return rows
-        if isinstance(rows, Converted):
-            return Converted(rows, lambda block: ties.spread(block, Random(0)), rows.shape[1])
-        return by_blocks(rows, Device("cpu"), partial(ties.spread, random=Random(0)))
+        n_rows, cpu = rows.shape[0], Device("cpu")
+        uniform = Random(0).uniform((min(n_rows, _MOST_DRAWS), len(ties.units)))
+
+        def drawn(at: Array) -> Array:  # a row's draws do not depend on which rows come with it
+            return ties.spread(cpu.put(rows[at]), uniform[at % len(uniform)])
+
+        lazy = Converted(np.arange(n_rows), drawn, rows.shape[1])
+        return (
+            lazy if isinstance(rows, Converted) else device_of(rows).put(np.vstack([*blocks(lazy)]))
+        )
 
     def intervals(self, rows: Array) -> tuple[Vector, Vector, Vector]:
         """The low and high ends of what is known of `rows`, (cases, units), on the host.
@@ -381,11 +388,18 @@ class Layout:
             numbers[:, column] = units[:, self.start[column] :][:, : len(labels)].argmax(axis=1)
         return device.put(numbers, float)
 
+    @property
+    def _keeps_valid(self) -> bool:
+        return bool(self.curves) or self.grid is not None
+
     def valid(self, numbers: Array, whole: bool = False) -> Array:
         """The nearest `numbers` that the real columns could hold, and if `whole`, the binary."""
-        if not (self.curves or self.ignored or (whole and self.whole)):
+        if not (self._keeps_valid or self.ignored or (whole and self.whole)):
             return numbers
         device, numbers = device_of(numbers), to_numpy(numbers).copy()
+        if self.grid is not None:
+            low, high, step = self.grid
+            numbers[...] = np.where(step, numbers.round() + 0.0, numbers).clip(low, high)
         for column, curve in self.curves.items():
             numbers[:, column] = curve.nearest(numbers[:, column])
         if whole and (at := list(self.whole)):
@@ -399,7 +413,7 @@ class Layout:
         return self.table(self.valid(self.gather(units)), like)
 
     def table(self, numbers: Array, like: Any = None) -> Any:
-        """`numbers`, (cases, columns), in the form of `like`, or with None, of the training data."""
+        """`numbers`, (cases, columns), in the form of `like`, or else of the training data."""
         if isinstance(like, Frame):
             return shaped_like(like, self._labeled(numbers))
         if like is None and isinstance(self.form, Form) and self.names:
@@ -408,7 +422,7 @@ class Layout:
             values = device_of(numbers).put(labels, float)
             numbers[:, column] = values[numbers[:, column].astype(int)]
         kind = self.form if like is None else like.dtype
-        if not self.curves or isinstance(kind, Form | None):
+        if not self._keeps_valid or isinstance(kind, Form | None):
             return numbers
         with np.errstate(invalid="ignore", over="ignore"):
             typed = numbers.astype(kind)
@@ -423,7 +437,7 @@ class Layout:
         return columns
 
     def fill(self, table: Any, numbers: Array) -> Any:
-        """A dense copy of `table` whose gaps hold the nearest valid values to those of `numbers`."""
+        """A dense copy of `table` whose gaps hold the valid values nearest to `numbers`."""
         numbers = self.valid(numbers, whole=True)
         if not isinstance(table, Frame):
             device, dtype = device_of(table), np.float32 if table.dtype == np.float32 else float

@@ -43,10 +43,10 @@ def _positions(found: list[Any], width: int, fitted: list[str] | None, name: str
         "those names, or pass just those columns, in that order."
     )
 
-# %% ../../nbs/tables/ratings.ipynb #907b2395
+# %% ../../nbs/tables/ratings.ipynb #9fb41c08
 def column_numbers(X: Any) -> list[int]:
     """The column names of a DataFrame, if they are all numbers."""
-    found = list(getattr(X, "columns", ()))
+    found = list(getattr(X, "column_names", getattr(X, "columns", ())))
     return [int(n) for n in found] if all(isinstance(n, Integral) for n in found) else []
 
 
@@ -60,7 +60,7 @@ def split_columns(
             "np.column_stack(scipy.sparse.find(matrix))."
         )
     if isinstance(X, Mapping) or hasattr(X, "columns"):
-        found = list(getattr(X, "columns", X))
+        found = list(getattr(X, "column_names", getattr(X, "columns", X)))  # Arrow's first
         chosen = [found[at] for at in _positions(found, width, fitted, name)]
         columns = [_array(X[column]) for column in chosen]
         if any(column.shape != (columns[0].size,) for column in columns):

@@ -188,7 +188,7 @@ def test_new_rows_may_stray_from_the_range_but_not_far(rows):
         ({}, {"y": np.where(CODES, CODES, np.nan)}, "unlabeled="),
         ({}, {"y": pd.Series(["a", None] * 65)}, "unlabeled="),
         ({}, {"y": np.array(["a", 1] * 65, object)}, "all text or all numbers"),
-        ({}, {"X": np.full((130, 12), np.nan)}, "NaN, first at row 0"),
+        ({}, {"X": np.full((130, 12), np.nan)}, "only NaN"),
         ({}, {"validation": np.ones((2, 12))}, "a pair"),
         ({}, {"validation": (np.ones((1, 12)), [9])}, "the label 9"),
         ({}, {"unlabeled": np.ones((2, 5))}, "unlabeled must be rows like"),

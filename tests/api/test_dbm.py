@@ -219,8 +219,7 @@ def test_a_table_keeps_its_form_and_its_order_of_columns(rows, columns, tmp_path
     assert dbm.reconstruct(table).index.equals(table.index)
     assert dbm.sample(2, start=table.iloc[0], steps=1).shape == (2, 12)
     assert list(dbm.set_output(transform="pandas").transform(table)) == ["dbm0", "dbm1", "dbm2"]
-    with pytest.raises(ValueError, match="same order"):
-        dbm.transform(table.iloc[:, ::-1])
+    assert dbm.transform(table.iloc[:, ::-1]).equals(dbm.transform(table))
 
 
 @pytest.mark.parametrize("X", [np.ones((1, 4)), np.eye(3)[:, :1], np.full((13, 2), 0.5)])

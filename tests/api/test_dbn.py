@@ -257,8 +257,7 @@ def test_a_table_survives_saving_pickling_and_cloning(kind, rows, tmp_path):
     for other in (load(tmp_path / "net.rbm"), pickled, refitted):
         assert np.array_equal(answers(other, table), answers(model, table))
         assert other.settings_ == model.settings_
-    with pytest.raises(ValueError, match="same order"):
-        answers(model, table.iloc[:, ::-1])
+    assert np.array_equal(answers(model, table.iloc[:, ::-1]), answers(model, table))
     if kind is not DBNClassifier:
         made = model.sample(5) if kind is DBN else model.reconstruct(table)
         assert list(made) == list(table) and set(made["name"]) <= set(NAMES)

@@ -73,8 +73,15 @@ def test_reordered_columns_are_matched_by_name_or_refused(example, form, change,
     if change == "shifted":
         other = frame.iloc[:, 1:].copy()
         other["c99" if form == "frame" else 99] = frame.iloc[:, 0]
-    if example.name == "RatingsRBM" and (form, change) == ("frame", "reversed"):
-        assert np.array_equal(model.predict(other), model.predict(frame))
+    # Ratings in numbered columns are read by their place.
+    if change == "reversed" and (form == "frame" or example.name != "RatingsRBM"):
+        for method in example.methods:
+            found, expected = (getattr(model, method)(each) for each in (other, frame))
+            same_shape = method == "reconstruct" or (method, example.name) == (
+                "predict",
+                "ConditionalRBM",
+            )
+            assert np.array_equal(found.iloc[:, ::-1] if same_shape else found, expected), method
         return
     for method in example.methods:
         with pytest.raises(ValueError, match="order|names|columns"):
@@ -127,12 +134,19 @@ SPOILERS = {
 @pytest.mark.parametrize("fault", SPOILERS)
 def test_bad_data_is_named_before_any_work(example, fault, clean):
     spoil, message = SPOILERS[fault]
-    model = copy.copy(clean[example.name])
+    model, gap = copy.copy(clean[example.name]), message.startswith("NaN")
+    if gap and example.name.endswith("Classifier"):  # these take gaps, however they are marked
+        X, expected = spoil(example.X), spoiled(example.X, np.nan)
+        assert np.array_equal(
+            example.fit(X).predict_proba(X), example.fit(expected).predict_proba(expected)
+        )
+        return
     with pytest.raises(ValueError, match=message):
         model.fit(spoil(example.X), example.y, callback=never)
     assert same_model(model, clean[example.name])
     if example.name != "RatingsRBM":  # whose predictions read no ratings
-        for method in example.methods:
+        sums_out = {"score_samples"} if gap and example.name == "RBM" else set()
+        for method in set(example.methods) - sums_out:
             with pytest.raises(ValueError, match=message):
                 getattr(model, method)(spoil(example.X))
 

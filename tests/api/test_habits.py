@@ -177,15 +177,17 @@ def test_the_chapters_functions_give_what_the_estimator_does(example):
     assert np.allclose(by_hand(), method(example.X), atol=1e-5)
 
 
-def test_a_table_goes_to_rows_and_back():
+@pytest.mark.parametrize("visible", ["auto", {"size": "gaussian"}])
+def test_a_table_goes_to_rows_and_back(visible):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"size": rng.normal(50, 9, 130), "kind": np.array(list("abc"))[LABELS]})
-    rbm = RBM(3, epochs=2, random_state=0).fit(table)
+    rbm = RBM(3, visible=visible, epochs=2, random_state=0).fit(table)
+    curve = rbm.visible_.columns["size"].curve
     rows, back = rbm.to_rows(table), rbm.from_rows(rbm.to_rows(table))
-    assert (
-        np.allclose(back["size"], table["size"]) and back["kind"].tolist() == table["kind"].tolist()
-    )
-    by_hand = exact_log_likelihood(rbm.model_, rows) - rbm.visible_.log_scale
+    assert np.allclose(back["size"], table["size"].clip(*curve.limits) if curve else table["size"])
+    assert back["kind"].tolist() == table["kind"].tolist()
+    stretch = curve.log_slope(rows[:, 0]).mean() if curve else -rbm.visible_.log_scale
+    by_hand = exact_log_likelihood(rbm.model_, rows) + stretch
     assert by_hand == pytest.approx(rbm.score(table))
     assert np.ptp(free_energy(rbm.model_, rows) - rbm.free_energy(table)) < 1e-5
     with pytest.raises(ValueError, match="shape"):

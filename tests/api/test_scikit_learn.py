@@ -59,6 +59,7 @@ def after_reading(monkeypatch, module, change):
 
     def changed(*arguments, **options):
         table = check_rows(*arguments, **options)
+        table = table.matrix() if hasattr(table, "matrix") else table
         table = table.astype(float) if sparse.issparse(table) else np.array(table, float)
         values = table.data if sparse.issparse(table) else table
         usable = np.isfinite(values) & (values > 0)

@@ -218,8 +218,7 @@ def test_a_mixed_table_keeps_its_columns_and_its_constants():
     assert predicted["light"].astype(str).equals(table["light"][2:].astype(str))
     assert made["on"].dtype == bool and (made["fixed"] == 7.5).all()
     assert (made["light"] == TABLE["light"][1:31].to_numpy()).mean() > 0.9
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(table[table.columns[::-1]])
+    assert model.predict(table[table.columns[::-1]])[table.columns].equals(predicted)
 
 
 def test_one_seed_gives_one_result_however_it_is_watched(fitted):
@@ -271,7 +270,7 @@ def test_runaways_are_reported_and_not_clipped():
         ({}, {"X": []}, "must be a sequence"),
         ({}, {"X": [WAVE, WAVE[:, :1]]}, r"X\[1\] must be rows like"),
         ({}, {"X": [WAVE, WAVE * [1, np.nan]]}, r"X\[1\] holds NaN.*cut the sequence"),
-        ({}, {"X": [TABLE, TABLE[["x", "on", "light"]]]}, "same order"),
+        ({}, {"X": [TABLE, TABLE[["x", "on"]]]}, "lacks .'light'"),
         ({}, {"validation": WAVE[:2]}, "validation needs a sequence"),
     ],
 )

@@ -241,13 +241,12 @@ def test_any_container_gives_the_same_model_and_is_left_alone(convert):
 
 
 @pytest.mark.parametrize("columns", [WORDS, range(100, 112)])
-def test_column_names_are_the_words_and_their_order_is_checked(columns, tmp_path):
+def test_column_names_are_the_words_in_any_order(columns, tmp_path):
     table = pd.DataFrame(COUNTS, columns=columns)
     quick().fit(table).save(tmp_path / "model")
     topics = load(tmp_path / "model")
     assert topics.topic_words() == topics.topic_words(vocabulary=columns)
-    with pytest.raises(ValueError, match="same order"):
-        topics.transform(table.iloc[:, ::-1])
+    assert np.array_equal(topics.transform(table.iloc[:, ::-1]), topics.transform(table))
 
 
 def test_the_counts_are_never_dense_all_at_once():

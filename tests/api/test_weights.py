@@ -69,9 +69,11 @@ def test_weights_give_the_shares_that_repeated_rows_would(seed):
 
 def test_real_columns_are_standardised_by_weight():
     X = np.random.default_rng(0).normal(size=(130, 2)) + 10 * LABELS[:, None]
-    layout = RBM(3, epochs=1).fit(X, sample_weight=WEIGHTS).visible_
+    layout = RBM(3, visible="gaussian", epochs=1).fit(X, sample_weight=WEIGHTS).visible_
     repeated = X.repeat(WEIGHTS.astype(int), axis=0)
     assert np.allclose([layout.center, layout.scale], [repeated.mean(axis=0), repeated.std(axis=0)])
+    scores = RBM(3, epochs=1).fit(X, sample_weight=WEIGHTS).to_rows
+    assert abs(scores(repeated).mean()) < 0.1 < 0.3 < scores(X).mean()  # and so are their curves
 
 
 @weighted

@@ -83,7 +83,7 @@ def by_trees(gappy, seed):
 
 
 def gaps(train, test, seed):
-    """A fifth of all the entries are hidden: the numbers' error in deviations, and the categories'."""
+    """A fifth of the entries are hidden: the numbers' error in deviations, and the categories'."""
     table, rng = pd.concat([train, test], ignore_index=True), np.random.default_rng(seed)
     hidden = pd.DataFrame(rng.random(table.shape) < 0.2, columns=table.columns)
     numbers, words = numeric(table), table.columns.difference(numeric(table))

@@ -341,7 +341,7 @@ def test_a_table_gets_a_remedy_by_column_and_its_names_stay_text():
     table = pd.DataFrame(
         {"<b>": 2.5 + TRAIN[:, 0], "size": 9 * REAL[:, 1], "kind": np.array([*"abcde"] * 100)}
     )
-    rbm = fit(table, epochs=10)
+    rbm = fit(table, epochs=10, visible={"<b>": "gaussian"})
     found = rbm.diagnose(table)
     assert found[0].settings == {"visible": {"<b>": "softmax"}}
     assert "&#x27;&lt;b&gt;&#x27;" in found._repr_html_()

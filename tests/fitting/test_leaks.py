@@ -204,11 +204,20 @@ HONEST = {
 def test_a_column_that_identifies_its_rows_is_refused(kind):
     table = table_with(IDENTIFIERS[kind])
     models = [BY_NAME[name].make() for name in TABLE_MODELS]
-    others = RBMImputer().fit, RBM().partial_fit, RBM(visible={"who": "softmax"}).fit
+    others = RBM().partial_fit, RBM(visible={"who": "softmax"}).fit
     for fit in *(model.fit for model in models), *others:
         with pytest.raises(ValueError, match="'who' identifies its rows.*index") as caught:
             fit(table, np.arange(len(table)) % 2)
         assert "@" not in str(caught.value)
+
+
+@pytest.mark.parametrize("kind", IDENTIFIERS)
+def test_the_imputer_passes_it_through_and_keeps_none_of_it(kind):
+    table = table_with(IDENTIFIERS[kind])
+    imputer = RBMImputer(RBM(2, epochs=1)).fit(table)
+    assert imputer.transform(table)["who"].equals(table["who"])
+    assert imputer.rbm_.visible_.form.types[list(table).index("who")] == "object"
+    assert str(table["who"].iloc[0]).encode() not in pickle.dumps(imputer)
 
 
 @pytest.mark.parametrize("kind", HONEST)

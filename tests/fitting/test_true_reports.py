@@ -80,7 +80,7 @@ def test_a_default_fit_that_ends_behind_independent_columns_returns_those():
         if run.done:
             run.learner.model.visible_bias[...] += 3
 
-    with pytest.warns(UserWarning, match="behind independent columns"):
+    with pytest.warns(UserWarning, match="behind a model with no hidden"):
         rbm = RBM(8, epochs=2, random_state=0).fit(rows, callback=spoil)
     assert rbm.score(rows) == pytest.approx(independent(rows, rows), abs=0.01)
     assert rbm.resume(rows, 200).score(rows) > independent(rows, rows) + 0.1
@@ -123,9 +123,11 @@ def test_a_fit_to_repeated_rows_is_judged_fairly():
     assert abs(max(rbm.trials_["score"]) - fresh) < 6 and fresh > -51
 
 
-def test_held_out_likelihoods_are_in_the_datas_own_units():
+@pytest.mark.parametrize("visible", ["gaussian", "auto"])
+def test_held_out_likelihoods_are_in_the_datas_own_units(visible, monkeypatch):
+    monkeypatch.setattr("rbm_nb.fitting.tuning._MOST_TRIALS", 2)
     rows = np.random.default_rng(0).permutation(load_wine().data)
-    rbm = RBM(4, epochs=30, tune=True, max_seconds=1, random_state=0)
+    rbm = RBM(4, visible=visible, epochs=30, tune=True, random_state=0)
     score = rbm.fit(rows[:130], validation=rows[130:]).score(rows[130:])
     reported = max(rbm.history_["held_out_log_likelihood"] + rbm.trials_["score"])
     assert reported == pytest.approx(score, abs=0.01)

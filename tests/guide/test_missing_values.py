@@ -220,7 +220,8 @@ def test_a_missing_rating_is_not_a_zero(missing):
     shown = np.where(hidden, NAN, ratings)
 
     def predictions(table):
-        return RBM(4, missing=missing, epochs=150, random_state=0).fit(table).impute(shown)
+        rbm = RBM(4, visible="binary", missing=missing, epochs=150, random_state=0)
+        return rbm.fit(table).impute(shown)
 
     def error(filled):
         return ((filled - ratings)[hidden] ** 2).mean()

@@ -16,8 +16,8 @@ MODULES = {
     for match in [re.search(r"#\| default_exp (\S+)", "\n".join(sources(path, "code")))]
     if match
 }
-BEYOND = ["annealing", "tempering", "clusters", "centering", "deep_belief_nets"]
-BEYOND += ["deep_boltzmann_machines"]
+BEYOND = ["annealing", "tempering", "clusters", "centering", "real_tables", "partial_rows"]
+BEYOND += ["deep_belief_nets", "deep_boltzmann_machines"]
 BEYOND += ["topics", "ratings", "sequences", "self_tuning", "diagnosis", "speed"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("nbs/manual/*.md"))]
 

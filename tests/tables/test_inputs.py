@@ -28,13 +28,12 @@ def test_held_out_rows_and_the_monitor_take_any_form(rows, form):
         assert np.array_equal(getattr(rbm, method)(data), getattr(clean, method)(rows))
 
 
-def test_a_frame_keeps_its_form_and_reordered_columns_are_refused(rows):
+def test_a_frame_keeps_its_form_and_reordered_columns_are_matched(rows):
     frame = pd.DataFrame(rows, index=range(5, 135)).add_prefix("c")
     rbm = fit(frame)
     result = rbm.reconstruct(frame)
     assert result.index.equals(frame.index) and result.columns.equals(frame.columns)
-    with pytest.raises(ValueError, match="same order"):
-        rbm.transform(frame.iloc[:, ::-1])
+    assert rbm.reconstruct(frame.iloc[:, ::-1]).equals(result.iloc[:, ::-1])
 
 
 def spoiled(rows, value):
@@ -61,7 +60,8 @@ def spoiled(rows, value):
 )
 def test_bad_data_is_refused_with_the_cause(rows, spoil, message):
     rbm = fit(rows).set_params(visible="binary")
-    for method in (rbm.fit, rbm.partial_fit, rbm.transform, rbm.log_likelihood):
+    gap = "row 7" in message and not sparse.issparse(spoil(rows))  # a likelihood sums those out
+    for method in (rbm.fit, rbm.partial_fit, rbm.transform, *[rbm.log_likelihood] * (not gap)):
         with pytest.raises(ValueError, match=message):
             method(spoil(rows))
     assert same_parameters(rbm, fit(rows))
@@ -75,6 +75,7 @@ def test_a_wrong_width_is_refused(rows):
 
 
 def test_grey_rows_train_but_have_no_probability(rows):
+    rows = np.tile(rows, 3)  # as many as a 6 × 6 picture has
     rbm = fit(rows / 2, validation=rows / 2)
     with pytest.raises(ValueError, match="Sample them first"):
         rbm.log_likelihood(rows / 2)

@@ -41,7 +41,7 @@ def fitted(clusters):
 
 
 def test_the_density_integrates_to_one_in_the_users_units(clusters, fitted):
-    axes = [np.linspace(-7, 7, 200) * c.std() + c.mean() for c in clusters.T]
+    axes = [np.linspace(-7, 7, 700) * c.std() + c.mean() for c in clusters.T]
     grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
     cell, log_p = np.prod([axis[1] - axis[0] for axis in axes]), fitted.score_samples(grid)
     assert np.exp(log_p).sum() * cell == pytest.approx(1, abs=1e-3)
@@ -55,7 +55,8 @@ def test_samples_have_the_datas_scale_spread_and_proportions(clusters, fitted):
     assert (drawn[:, 0] < 5.3e4).mean() == pytest.approx(0.7, abs=0.1)
     assert np.allclose(drawn.std(axis=0), clusters.std(axis=0), rtol=0.15)
     assert fitted.score(clusters) > independent(clusters, clusters) + 1
-    noise = [column.sigma for column in fitted.visible_.columns.values()]
+    plain = quick(epochs=150, visible="gaussian").fit(clusters)
+    noise = [column.sigma for column in plain.visible_.columns.values()]
     assert np.allclose(noise, [1000, 0.01], rtol=0.3)
 
 
@@ -66,9 +67,10 @@ def test_the_auto_recipe_beats_one_full_gaussian_on_speech():
     assert score > rival.logpdf(speech.test).mean() + 0.2
 
 
-def test_a_change_of_units_changes_only_the_jacobian():
-    data = normal(100, 3).round(2)
-    plain, moved = (quick().fit(x) for x in (data, 1e9 + data * [1, 100, 10_000]))
+@pytest.mark.parametrize("visible, decimals", [("gaussian", 2), ("auto", 15)])
+def test_a_change_of_units_changes_only_the_jacobian(visible, decimals):
+    data = normal(100, 3).round(decimals)
+    plain, moved = (quick(visible=visible).fit(x) for x in (data, 1e9 + data * [1, 100, 10_000]))
     assert np.allclose(plain.weights_, moved.weights_, atol=1e-4)
     score = moved.score(1e9 + data * [1, 100, 10_000])
     assert score == pytest.approx(plain.score(data) - np.log(1e6), abs=1e-3)
@@ -85,7 +87,12 @@ def test_given_parameters_mean_the_guides_energy():
 
 @pytest.mark.parametrize(
     "make, kind",
-    [(lambda x: x / 2, "binary"), (lambda x: 2 * x - 1, "spin"), (lambda x: x - 0.5, "gaussian")],
+    [
+        (lambda x: np.tile(x, 3) / 2, "binary"),
+        (lambda x: x / 2, "gaussian"),
+        (lambda x: 2 * x - 1, "spin"),
+        (lambda x: x - 0.5, "gaussian"),
+    ],
 )
 def test_auto_reads_and_reports_the_type(rows, make, kind):
     rbm = quick().fit(make(rows))
@@ -98,8 +105,10 @@ def test_doubtful_data_gets_advice_unless_the_type_is_named(rows):
     counts = np.random.default_rng(0).poisson(3, (50, 4))
     for data, advice in ((255 * rows, "Divide it by 255"), (counts, "Binomial")):
         with pytest.warns(UserWarning, match=advice):
-            guessed = quick().fit(data)
-        assert same_parameters(guessed, quick(visible="gaussian").fit(data))
+            guessed = quick(recipe="guide").fit(data)
+        assert same_parameters(guessed, quick(recipe="guide", visible="gaussian").fit(data))
+    with pytest.warns(UserWarning, match="Divide it by 255"):
+        quick().fit(np.tile(255 * rows, 3))
 
 
 UNITS = {
@@ -162,12 +171,13 @@ def test_rectified_units_learn_by_the_guides_recipe(layer):
 
 
 @pytest.mark.parametrize("method", ["cd", "fpcd", "tempering"])
-def test_every_method_learns_a_variance_and_resumes(clusters, method):
-    settings = dict(method=method, epochs=30, momentum=0.5)
+@pytest.mark.parametrize("visible, noise", [("gaussian", 0.8), ("auto", 1)])
+def test_every_method_learns_a_variance_and_resumes(clusters, method, visible, noise):
+    settings = dict(method=method, visible=visible, epochs=30, momentum=0.5)
     paused = quick(**settings).fit(clusters, callback=lambda run: run.steps == 100 and run.stop())
     whole = quick(**settings).fit(clusters)
     assert paused.resume(clusters).visible_.columns == whole.visible_.columns
-    assert (whole.visible_.unit.sigma < 0.8).all()
+    assert (whole.visible_.unit.sigma < noise).all()
 
 
 @pytest.mark.parametrize(
@@ -215,10 +225,11 @@ def test_a_gaussian_model_that_blows_up_is_stopped(recipe, rate):
     assert quick(n_hidden=10, epochs=30).fit(data).score(data) > independent(data, data) - 0.1
 
 
-def test_tiny_constant_and_outlying_columns_leave_the_noise_sound():
+@pytest.mark.parametrize("visible", ["gaussian", "auto"])
+def test_tiny_constant_and_outlying_columns_leave_the_noise_sound(visible):
     data = np.column_stack([normal(200, 4) * [1, 1, 1, 1e-4], np.full(200, 7.0), np.eye(200)[0]])
-    rbm = quick(epochs=60).fit(data)
-    assert all(0 < column.sigma < 2 for column in rbm.visible_.columns.values())
+    rbm = quick(epochs=60, visible=visible).fit(data)
+    assert all(0 < c.sigma < 2 for c in rbm.visible_.columns.values() if c.type != "binary")
     assert np.isfinite(rbm.score_samples(data)).all()
     assert np.allclose(rbm.reconstruct(data)[:, 4], 7, atol=0.05)
 

@@ -77,10 +77,10 @@ def test_the_dtype_that_holds_the_values_makes_no_difference(table):
         assert np.array_equal(plain.transform(other), plain.transform(table))
 
 
-def test_an_unseen_category_is_an_error_unless_it_was_declared(table, fitted):
+def test_an_unseen_category_cannot_be_trained_on_unless_it_was_declared(table, fitted):
     odd = table.assign(colour="blue")
     with pytest.raises(ValueError, match="'colour' of X holds 'blue'.*not seen"):
-        fitted.transform(odd)
+        fitted.partial_fit(odd)
     declared = pd.CategoricalDtype([*table["colour"].unique(), "blue"])
     rbm = quick().fit(table.astype({"colour": declared}))
     assert -np.inf < rbm.score(odd) < rbm.score(table) - 2
@@ -89,12 +89,11 @@ def test_an_unseen_category_is_an_error_unless_it_was_declared(table, fitted):
 @pytest.mark.parametrize(
     "spoil, message",
     [
-        (lambda t: t.assign(tall=2), "column 'tall' of X runs from 2"),
         (lambda t: t.assign(height="high"), "'height' of X should hold numbers"),
         (lambda t: t.assign(age=pd.Timestamp(0)), "'age' holds datetime"),
         (lambda t: t.assign(height=np.inf), "inf, first at row 0, column 'height'"),
         (lambda t: t.assign(colour=None), "NaN, first at row 0, column 'colour'.*missing="),
-        (lambda t: t.iloc[:, ::-1], "same order"),
+        (lambda t: t.rename(columns={"age": "Age"}), "lacks .'age'.*did not have .'Age'"),
         (lambda t: t.iloc[:0], "shape"),
     ],
 )
@@ -103,10 +102,11 @@ def test_a_bad_table_is_refused_with_the_cause(table, fitted, spoil, message):
         fitted.transform(spoil(table))
 
 
-def test_numbered_columns_may_not_be_reordered_either(table):
-    numbered = table.set_axis(range(6), axis=1)
-    with pytest.raises(ValueError, match="same order"):
-        quick().fit(numbered).transform(numbered[[5, 1, 2, 3, 4, 0]])
+def test_numbered_columns_are_matched_by_name_too(table):
+    rbm = quick().fit(numbered := table.set_axis(range(6), axis=1))
+    assert np.array_equal(rbm.transform(numbered[[5, 1, 2, 3, 4, 0]]), rbm.transform(numbered))
+    with pytest.raises(ValueError, match=r"lacks \[0, 1, 2\]"):
+        rbm.score(table.set_axis(range(3, 9), axis=1))
 
 
 def test_an_identifier_is_refused():
@@ -191,9 +191,8 @@ def test_fractions_among_measurements_are_real(table):
     drawn = rbm.sample(200, random_state=0)
     assert np.isfinite(rbm.score(rows)) and drawn.dose.between(1e-6, 4e-6).all()
     assert drawn.trace.abs().max() < 1e-8
-    assert (
-        quick().fit(table[["colour"]].assign(grey=dose)).visible_.columns["grey"].type == "binary"
-    )
+    beside_text = quick().fit(table[["colour"]].assign(dose=dose))
+    assert beside_text.visible_.columns["dose"].type == "gaussian"
 
 
 def test_features_of_a_row_with_gaps_do_not_depend_on_the_other_rows(table):
