@@ -83,6 +83,7 @@ benchmark: $(VENV)/.dev
 	$(BIN)/python tests/benchmarks/ranking.py
 	for part in large small centering; do $(BIN)/python tests/benchmarks/published.py $$part; done
 	$(BIN)/python tests/benchmarks/imputation.py
+	$(BIN)/python tests/benchmarks/tables.py
 	$(BIN)/python tests/benchmarks/jobs.py
 	$(BIN)/python tests/benchmarks/refusals.py
 	$(BIN)/python tests/benchmarks/classifier.py

@@ -76,7 +76,7 @@ def _as_numbers(tables: list[Any]) -> tuple[list[_Column], Matrix]:
     check_finite(matrix, "One of the tables", None, [column.name for column in columns])
     return columns, matrix
 
-# %% ../../nbs/api/comparison.ipynb #29ccc8a7
+# %% ../../nbs/api/comparison.ipynb #23425dea
 def _auc(samples: Matrix, real: Matrix) -> float:
     n = min(len(samples), len(real))
     rows = np.vstack([np.where(np.isnan(real[:n]), np.nan, samples[:n]), real[:n]])
@@ -91,7 +91,7 @@ def _standardized(values: Matrix, real: Matrix) -> Matrix:
     """`values` in deviations of the columns of `real`. A gap gets the mean."""
     known = np.ma.masked_invalid(real)
     mean, deviation = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
-    return np.nan_to_num((values - mean) / np.where(deviation > 0, deviation, 1))
+    return np.asarray(np.nan_to_num((values - mean) / np.where(deviation > 0, deviation, 1)))
 
 
 def _points(columns: list[_Column], values: Matrix, train: Matrix) -> Matrix:
@@ -145,7 +145,7 @@ def _draw_correlations(ax: Any, columns: list[_Column], values: Matrix) -> Any:
     ax.grid(False)
     return ax.imshow(scores.T @ scores / np.outer(lengths, lengths), cmap="RdBu_r", vmin=-1, vmax=1)
 
-# %% ../../nbs/api/comparison.ipynb #c5effbeb
+# %% ../../nbs/api/comparison.ipynb #e3c57e0c
 @dataclass(frozen=True, eq=False)
 class Comparison:
     """What `compare_samples` found.
@@ -182,7 +182,7 @@ class Comparison:
         shown = columns[:_MOST_PICTURES]
         across, down = min(len(shown), 4), math.ceil(len(shown) / 4)
         figure = ShownFigure(figsize=(10, 2 * down + 3.4), dpi=100, layout="constrained")
-        top, bottom = figure.subfigures(2, height_ratios=[2 * down, 3.4])
+        top, bottom = np.ravel(figure.subfigures(2, height_ratios=[2 * down, 3.4]))  # type: ignore[arg-type]
         for j, column in enumerate(shown):
             style_axes(ax := top.add_subplot(down, across, j + 1))
             _draw_marginal(ax, column, samples[:, j], real[:, j])

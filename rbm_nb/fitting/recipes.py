@@ -97,7 +97,7 @@ def _fitting_size(
         return n_visible, "more Gaussian units than columns would add nothing"
     return count, reason
 
-# %% ../../nbs/fitting/recipes.ipynb #49bdb25e
+# %% ../../nbs/fitting/recipes.ipynb #d49f2f97
 _MOST_ROWS, _MOST_CLUSTERS = 1000, 32
 
 
@@ -153,10 +153,12 @@ def _with_covariance(layer: Any, data: Any) -> Any:
     return layer
 
 
-def _worth_splitting(s: Settings, n_rows: int) -> bool:
+def _worth_splitting(s: Settings, model: Model, n_rows: int) -> bool:
     """A split costs a little likelihood, which a very short run would not win back."""
+    correlated = any(isinstance(u, CorrelatedGaussian) for u, _ in blocks_of(model.visible, 0))
     scale = s.choices.get("initial_scale")
-    if not scale or scale.source is Source.GIVEN or s.sparsity_target is not None:
+    left_open = scale and scale.source is not Source.GIVEN and s.sparsity_target is None
+    if not (correlated and left_open and isinstance(model.hidden, Binary)):
         return False
     return s.endless or s.epochs * math.ceil(n_rows / s.batch_size) >= 300
 
@@ -166,7 +168,7 @@ def first_model(s: Settings, data: Any, units: tuple[Any, Any], seed: int) -> Mo
     start: dict[str, Any] = {"scale": s.initial_scale, "hidden_bias": s.initial_hidden_bias}
     seed, units = stream(seed, "weights"), (_with_covariance(units[0], data), units[1])
     model = model_for(data, s.n_hidden, *units, seed=seed, device=Device("cpu"), **start)
-    if _worth_splitting(s, data.shape[0]) and isinstance(model.hidden, Binary):
+    if _worth_splitting(s, model, data.shape[0]):
         model = split_bell(model, s.n_hidden - s.clusters, seed)
     return seat_clusters(model, *clustered_rows(data, s.clusters)) if s.clusters else model
 

@@ -145,7 +145,7 @@ def _range_of(column: Any) -> tuple[float, float]:
     limits = np.iinfo(name if name in np.sctypeDict and "int" in name else np.int64)
     return max(limits.min, -(2**62)), min(limits.max, 2**62)
 
-# %% ../../nbs/tables/forms.ipynb #ea1259a0
+# %% ../../nbs/tables/forms.ipynb #5e557d61
 _LIBRARIES = "polars", "pyarrow"  # a file may name no other, besides pandas and NumPy
 _TYPES = {
     kind.__name__: kind
@@ -203,12 +203,13 @@ class Form:
         """A new DataFrame in this form. An ignored column is all gaps."""
         whole = [np.full(n_rows, np.nan) if values is None else values for values in columns]
         if self.library in _LIBRARIES:
-            made = dict(zip(names, map(self._column, whole, self.types), strict=True))
+            series = (each.to_native() for each in map(self._column, whole, self.types))
+            made = dict(zip(names, series, strict=True))  # native, or an Enum would be lost
             return nw.from_dict(made, backend=self.library).to_native()  # type: ignore[arg-type]
         import pandas as pd
 
-        series = map(_pandas_column, whole, map(_pandas_type, self.types))
-        return pd.DataFrame(dict(enumerate(series))).set_axis(list(names), axis=1)
+        typed = map(_pandas_column, whole, map(_pandas_type, self.types))
+        return pd.DataFrame(dict(enumerate(typed))).set_axis(list(names), axis=1)
 
     def _column(self, values: NDArray[Any], about: Any) -> Any:
         kind = (

@@ -61,7 +61,7 @@ _NARROWEST_TIE, _MOST_TIES = 0.2, 60
 #: The log probability, in nats, of a category that training did not have: one in a million.
 LOG_UNSEEN = -13.8
 
-# %% ../../nbs/tables/layout.ipynb #2c10cac2
+# %% ../../nbs/tables/layout.ipynb #dc453178
 @dataclass(frozen=True, eq=False, repr=False)
 class Layout:
     """A model's visible layer: its `unit` object, and the `columns` that the units stand for.
@@ -409,8 +409,11 @@ class Layout:
         return device.put(numbers, numbers.dtype)
 
     def decode(self, units: Array, like: Any = None) -> Any:
-        """Units in the form of the table `like`, or with None, of the training data."""
-        return self.table(self.valid(self.gather(units)), like)
+        """Units in the form of the table `like`, or with None, of the training data.
+
+        Binary columns keep their probabilities only if there is no other type, as in a picture.
+        """
+        return self.table(self.valid(self.gather(units), hasattr(self.unit, "parts")), like)
 
     def table(self, numbers: Array, like: Any = None) -> Any:
         """`numbers`, (cases, columns), in the form of `like`, or else of the training data."""

@@ -14,7 +14,7 @@ def test_the_usage_examples_run(examples):
 
 
 @pytest.mark.slow
-def test_the_three_jobs_are_done(examples):
+def test_the_jobs_are_done(examples):
     names = examples("jobs")
     assert names["accuracy"] > 0.93
     truth, gappy, filled = (names[name] for name in ("patients", "gappy", "filled"))
@@ -22,6 +22,7 @@ def test_the_three_jobs_are_done(examples):
     errors = [(s1 - truth.s1).std() for s1 in (filled.s1, gappy.s1.fillna(gappy.s1.mean()))]
     assert errors[0] < 0.8 * errors[1]
     assert filled.bmi.std() < np.mean([version.bmi.std() for version in names["versions"]])
+    assert names["report"].auc < 0.7 and set(names["sixty"]["age"]) == {60}
     assert names["suspects"][names["new"].index[0]] == "bp" and len(names["unusual"]) < 15
 
 

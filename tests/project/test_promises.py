@@ -4,7 +4,7 @@ import json
 
 import pytest
 from public_names import RECORD, breaks, public_names, still_takes
-from saved_models import SAVED, results
+from saved_models import SAVED, results, table_results
 
 from rbm_nb import load
 from rbm_nb.base._files import FORMAT, read_archive
@@ -51,3 +51,11 @@ def test_a_saved_file_gives_its_recorded_results(example, number):
     for moment, tolerance in {"saved": 1e-4, "resumed": 2e-3}.items():
         for name, values in recorded.get(moment, {}).items():
             assert found[moment][name] == pytest.approx(values, abs=tolerance), (moment, name)
+
+
+@pytest.mark.parametrize("number", range(7, FORMAT + 1))
+def test_so_does_a_table_with_curves(number):
+    folder = SAVED / f"format_{number}"
+    found = table_results(load(folder / "table.rbm", device="cpu"))
+    for name, values in json.loads((folder / "results.json").read_text())["table"].items():
+        assert found[name] == pytest.approx(values, abs=2e-3), name

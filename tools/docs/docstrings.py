@@ -45,7 +45,7 @@ def _annotations(function: Any) -> dict[str, _Verbatim]:
     """Annotations as they were written, since at run time an alias such as `Array` is `Any`."""
     try:
         node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
-    except (OSError, TypeError):  # generated, as a dataclass's __init__ is
+    except (OSError, TypeError, IndentationError):  # a dataclass's __init__, or Matplotlib's
         return {}
     if not isinstance(node, ast.FunctionDef):
         return {}
