@@ -258,7 +258,7 @@ def _rounded_out(low: Array, high: Array) -> Array:
     """Bounds in quarters, (2, units). Exact ones would give away the last frame of a trend."""
     return np.where(low == high, low, np.stack([np.floor(4 * low), np.ceil(4 * high)]) / 4)
 
-# %% ../../nbs/api/conditional.ipynb #e16cf887
+# %% ../../nbs/api/conditional.ipynb #6185abb5
 class ConditionalRBM(Estimator):
     """An RBM over each frame of a sequence, given the frames before it.
 
@@ -346,8 +346,8 @@ class ConditionalRBM(Estimator):
     def predict(self, X: Any) -> Any:
         """Each frame from number `order_` on, as predicted from the frames before it.
 
-        A sequence gives (frames − order_, columns), in its own units. A binary column gives a
-        probability, and a categorical one the likeliest category.
+        A sequence gives (frames − order_, columns), in its own units. Categories give the likeliest
+        one. Binary columns give probabilities if they were named so, or if there are no others.
         """
         data, means = self._by_window(X, lambda m, rows: predict_frame(m, m.split(rows)[0]))
         likes = (t.after(self.order_) if isinstance(t, Frame) else t for t in data.tables)
@@ -433,12 +433,12 @@ class ConditionalRBM(Estimator):
         layout, width = self.visible_, len(self.visible_.owner)
 
         def log_p(model: ConditionalModel, rows: Array) -> Array:
-            xp, count = namespace(rows), 16 if layout.curves else 1
-            terms = [
-                conditional_log_likelihoods(model, xp.concatenate([rows[:, :-width], at], axis=1))
-                + log_w
-                for at, log_w in layout.points(rows[:, -width:], count)
-            ]
+            xp, count, terms = namespace(rows), 16 if layout.curves else 1, []
+            for at, log_w in layout.points(rows[:, -width:], count):
+                own = conditional_log_likelihoods(
+                    model, xp.concatenate([rows[:, :-width], at], axis=1)
+                )
+                terms.append(device_of(rows).put(own, float) + log_w)
             return logsumexp(xp.stack(terms, axis=1)) - math.log(count) - layout.log_scale
 
         data, scores = self._by_window(X, log_p, float)

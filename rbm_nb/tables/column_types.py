@@ -53,7 +53,7 @@ def _asked(visible: Any, names: Sequence[Any]) -> list[Any]:
         raise ValueError('In a dict, visible takes types for single columns, or "softmax".')
     return [wanted.get(name, "auto") for name in names]
 
-# %% ../../nbs/tables/column_types.ipynb #86a4c7dc
+# %% ../../nbs/tables/column_types.ipynb #76ae392e
 class _Survey(NamedTuple):
     """Each column's least and greatest value, its mean, and whether it has fractions or zeros."""
 
@@ -108,12 +108,13 @@ def _read_kinds(
     seen = _survey(some)
     own = _Survey(*(each[free] for each in seen))
     empty, frame = np.isnan(own.low), isinstance(table, Frame)
+    alike = not frame and len(free) == numbers.shape[1]  # nothing says that the columns differ
     binary = ~((own.low < 0) | (own.high > 1))
     spin = (own.low == -1) & (own.high <= 1) & ~own.fractions & (own.zeros == 0)
-    if not frame and not chances and (pictures or not tidy or _is_square(numbers.shape[1])):
+    if alike and not chances and (pictures or not tidy or _is_square(numbers.shape[1])):
         spins = low == -1 and high <= 1 and all_spins(numbers)
         binary, spin = np.zeros(len(free), bool), np.full(len(free), spins)
-    elif not frame and low == -1 and high <= 1 and all_spins(numbers):
+    elif alike and low == -1 and high <= 1 and all_spins(numbers):
         binary, spin = np.zeros(len(free), bool), np.ones(len(free), bool)
     elif not (binary | spin).all():  # among measurements, fractions are one more measurement
         binary &= ~own.fractions

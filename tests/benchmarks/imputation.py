@@ -32,7 +32,8 @@ def trial(train, test, seed):
     """The errors of the RBM, then of each number of neighbours: (methods, measures)."""
     rng = np.random.default_rng(seed)
     known, shown = hide(train, rng), hide(test, rng)
-    fills = [RBM(missing="impute", tune=False, random_state=seed).fit(known).impute(shown)]
+    rbm = RBM(visible="binary", missing="impute", tune=False, random_state=seed)
+    fills = [rbm.fit(known).impute(shown)]
     fills += [KNNImputer(n_neighbors=k).fit(known).transform(shown) for k in NEIGHBORS]
     return [errors(filled, shown, test) for filled in fills]
 

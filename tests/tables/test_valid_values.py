@@ -193,7 +193,7 @@ def test_five_thousand_real_columns_fit_and_keep_their_sign_and_step():
 
 @pytest.mark.gpu
 def test_ties_and_gaps_on_the_gpu():
-    rbm = quick(missing="impute", device="gpu", epochs=80).fit(GAPPY, validation=GAPPY[:50])
+    rbm = quick(missing="impute", device="gpu").fit(GAPPY, validation=GAPPY[:50])
     assert_valid(rbm.impute(GAPPY, steps=10))
     assert_valid(rbm.sample(50, random_state=0))
     assert_valid(rbm.sample(50, given={"owner": 1}, temperature=0.8, random_state=0))
