@@ -385,7 +385,7 @@ class Diagnosis(list[Finding]):
         findings = "".join(finding._repr_html_() for finding in self)
         return f"<p><b>{self._heading()}</b></p>{findings}{notes}"
 
-# %% ../../nbs/api/findings.ipynb #7a5d1f53
+# %% ../../nbs/api/findings.ipynb #31397595
 def _notes(case: Case, healthy: bool) -> Iterator[str]:
     """What could not be checked, and what would help."""
     if not case.history:
@@ -406,7 +406,7 @@ def _notes(case: Case, healthy: bool) -> Iterator[str]:
     elif not train:
         yield "The training rows' likelihood is not known, so overfitting may pass for its fall."
     if case.optimized:
-        yield "The optimiser rescales each move, so the rate was judged only by its damage."
+        yield "Each move is rescaled or whitened, so the rate was judged only by its damage."
     if not isinstance(case.model.hidden, Binary):
         yield "Only binary hidden units are checked for saturation and for sticking."
     if healthy and case.history and growth_of(case, 3 if held_out else 2) > 0.5:

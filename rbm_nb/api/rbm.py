@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RBM', 'load', 'rate_shape', 'fit_together']
 
-# %% ../../nbs/api/rbm.ipynb #1ba7db79
+# %% ../../nbs/api/rbm.ipynb #7d001a39
 import math
 import os
 import warnings
@@ -27,6 +27,7 @@ from ..base.run import DivergenceWarning, Ending, Run
 from ..beyond.annealing import Estimate
 from ..beyond.diagnosis import Case, Commentary, Recorder
 from ..beyond.partial_rows import at_temperature
+from ..beyond.real_tables import CorrelatedGaussian
 from ..beyond.speed import BundleLearner, bundle
 from rbm_nb.fitting.estimator import (
     RBM_SAVED,
@@ -81,7 +82,6 @@ from ..guide.initial_values import initial_model
 from ..guide.introduction import Choice, Source, is_number
 from ..guide.learning_rate import LinearDecay, Piecewise, Schedule
 from ..guide.missing_values import impute, impute_masked
-from ..guide.monitoring_progress import reconstruct
 from ..guide.rectified_units import why_no_likelihood
 from ..guide.unit_types import base_bias_for, blocks_of
 from ..tables.column_types import choose_layout, unit_called
@@ -100,7 +100,17 @@ from rbm_nb.tables.inputs import (
 from ..tables.layout import LOG_UNSEEN, Layout
 from ..tables.states import check_states, over_states
 
-# %% ../../nbs/api/rbm.ipynb #c72e1cdf
+# %% ../../nbs/api/rbm.ipynb #d3949d36
+def _rebuilt(model: Model, rows: Array) -> Array:
+    """The chapters' `reconstruct`, with what any correlated noise knows as well."""
+    total_input = model.visible_input(model.hidden.mean(model.hidden_input(rows)))
+    means = model.visible.mean(total_input)
+    for unit, at in blocks_of(model.visible, rows.shape[1]):
+        if isinstance(unit, CorrelatedGaussian):
+            means[:, at] = unit.given_others(total_input[:, at], rows[:, at])
+    return means
+
+
 _FILL_FIRST = 'Drop such rows, fill them in, or use missing="impute".'
 
 
@@ -109,7 +119,7 @@ _TOO_NOISY = (
     'not samples. Pass means=True, or fit with visible="gaussian" and recipe="auto" to learn it.'
 )
 
-# %% ../../nbs/api/rbm.ipynb #6221f536
+# %% ../../nbs/api/rbm.ipynb #9eea189c
 class RBM(Features, Estimator):
     """A Restricted Boltzmann Machine for binary, real, categorical or mixed rows.
 
@@ -297,9 +307,10 @@ class RBM(Features, Estimator):
     def reconstruct(self, X: Any) -> Any:
         """The visible means given the hidden ones, in the shape, scale and form of X.
 
-        A column of categories gets the likeliest one.
+        A column of categories gets the likeliest one. Numbers whose noise is correlated also draw
+        on the other numbers in their row.
         """
-        means = self._apply(X, reconstruct)
+        means = self._apply(X, _rebuilt)
         return self.visible_.decode(means, check_rows(self, X))
 
     def impute(
@@ -627,9 +638,7 @@ class RBM(Features, Estimator):
         if job.fresh:
             table, self.hidden_ = check_rows(self, data.X, reset=True), unit_called(self.hidden)
             learn_noise = self.recipe == "auto" and not lacks_energy([self.hidden_])
-            reals = Reals.CORRELATED if learn_noise else Reals.STANDARD
-            gaussian = any(isinstance(u, GaussianUnits) for u, _ in blocks_of(self.hidden_, 0))
-            reals = Reals.CURVED if learn_noise and (gaussian or self.missing == "mask") else reals
+            reals = self._reals(data) if learn_noise else Reals.STANDARD
             pictures = bool(self.image_shape)
             pair_up = (
                 reals is Reals.CORRELATED and not job.given.endless
@@ -653,6 +662,12 @@ class RBM(Features, Estimator):
         return Rows(
             layout.tamed(values), data.sample_weight, held_out, self._classes, layout.owner, curved
         )
+
+    def _reals(self, data: Data) -> Reals:
+        """Correlated noise makes for poorer features, and `y` shows that those are wanted."""
+        gaussian = any(isinstance(u, GaussianUnits) for u, _ in blocks_of(self.hidden_, 0))
+        independent = data.y is not None or gaussian or self.missing == "mask"
+        return Reals.CURVED if independent else Reals.CORRELATED
 
     def _prepare(self, job: Job, rows: Rows) -> tuple[Problem, Model]:
         """Settle the settings by rule of thumb, and give the model that training starts from."""

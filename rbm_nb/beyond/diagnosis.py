@@ -6,7 +6,7 @@
 __all__ = ['CHAPTERS', 'is_type', 'some_weights', 'Recorder', 'jitter_cost', 'decay_pull', 'duplicate_units', 'Case',
            'wrong_unit_type', 'growth_of', 'faults_in', 'cause_of', 'faults_of', 'Commentary']
 
-# %% ../../nbs/beyond/diagnosis.ipynb #21ef5e6b
+# %% ../../nbs/beyond/diagnosis.ipynb #2cc14f4c
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ from ..base.arrays import Array, Device, Random, to_numpy
 from ..base.run import Ending, Run
 from .annealing import Annealer, ais, ais_by_mode, climb_ladder, find_modes, ladder
 from .clusters import find_clusters
+from .real_tables import CorrelatedGaussian
 from .tempering import exact_samples, jumping_samples
 from rbm_nb.guide.contrastive_divergence import (
     Binary,
@@ -307,7 +308,7 @@ def _sample_means(model: Model, columns: Array, starts: Array) -> Array:
     climb_ladder(annealer, ladder(_temperatures(model)))
     return reconstruct(model, annealer.visible, annealer.random)
 
-# %% ../../nbs/beyond/diagnosis.ipynb #335882b3
+# %% ../../nbs/beyond/diagnosis.ipynb #c59a0357
 @dataclass(frozen=True, eq=False)
 class Case:
     """All that is known of one model, on the host. Each probe is made when a rule first asks.
@@ -340,8 +341,13 @@ class Case:
 
     @property
     def optimized(self) -> bool:
-        """Whether an optimiser rescaled the moves, so that their size says little of the rate."""
-        return any(name.startswith("optimizer_") for name in self.memory)
+        """Whether the moves were rescaled, so that their size says little of the rate."""
+        return self.correlated or any(name.startswith("optimizer_") for name in self.memory)
+
+    @property
+    def correlated(self) -> bool:
+        """Whether the visible noise is. Moves are then whitened, and units may catch rare rows."""
+        return any(isinstance(u, CorrelatedGaussian) for u, _ in blocks_of(self.model.visible, 0))
 
     @cached_property
     def now(self) -> Mapping[str, float]:
@@ -500,7 +506,7 @@ def wrong_unit_type(case: Case) -> _Evidence:
         return {"real_valued_binary_columns": fractions.sum(), "data_variance_over_units": spread}
     return None
 
-# %% ../../nbs/beyond/diagnosis.ipynb #217b9f14
+# %% ../../nbs/beyond/diagnosis.ipynb #6c3e5046
 def _saturated_start(case: Case) -> _Evidence:
     # A trained model that is trained further also starts saturated, but it reconstructs well.
     saturation = case.curve("saturation")[0]
@@ -515,7 +521,8 @@ def _stuck_units(case: Case) -> _Evidence:
     n_hidden, stuck = len(case.model.hidden_bias), case.now.get("stuck", math.nan)
     if math.isnan(stuck):
         stuck = _hidden_signs(case.model, case.inputs).get("stuck", 0)
-    return {"stuck": round(stuck * n_hidden), "hidden_units": n_hidden} if stuck >= 0.2 else None
+    many = stuck >= (0.6 if case.correlated else 0.2)
+    return {"stuck": round(stuck * n_hidden), "hidden_units": n_hidden} if many else None
 
 
 def _identical_units(case: Case) -> _Evidence:

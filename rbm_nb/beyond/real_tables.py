@@ -130,7 +130,7 @@ def normal_curve(knots: Vector, counts: Vector, **rest: Any) -> Curve:
     slopes = np.diff(scores) / np.diff(knots)
     return Curve(knots, scores, (float(slopes[0]), float(slopes[-1])), **rest)
 
-# %% ../../nbs/beyond/real_tables.ipynb #cd6ca364
+# %% ../../nbs/beyond/real_tables.ipynb #63d6ed06
 _PACE = 0.2  # of the learning rate
 _LARGEST_MOVE = 0.1  # as a share of the noise
 
@@ -208,6 +208,11 @@ class CorrelatedGaussian(GaussianUnits):
         given, gaps = to_numpy(rows)[:, None], GapNoise(self.precision, np.isnan(to_numpy(rows)))
         filled = gaps.fill(to_numpy(total_input)[:, None], given, noise)[:, 0]
         return device_of(rows).put(filled, rows.dtype)
+
+    def given_others(self, total_input: Array, states: Array) -> Array:
+        """Each unit's mean, given the other units' `states`: (cases, units)."""
+        precision = device_of(states).put(self.precision)
+        return states + (total_input - matmul(states, precision)) / precision.diagonal()
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -330,21 +335,21 @@ class Whitening(Stage):
                 moves["weights"][at] = matmul(unit.whitener, moves["weights"][at])
                 moves["visible_bias"][at] = _times(moves["visible_bias"][at], unit.whitener)
 
-# %% ../../nbs/beyond/real_tables.ipynb #623bd2ef
+# %% ../../nbs/beyond/real_tables.ipynb #14aedc6a
 _STEP, _ON = 2.0, 0.12  # how many deviations a unit moves the bell, and how often it is on
 
 
 def split_bell(model: Model, count: int, seed: int = 0) -> Model:
     """A copy of an untrained `model` whose last `count` binary hidden units each split the bell.
 
-    Each moves the `CorrelatedGaussian` units along a random direction of its own, so no more are
-    used than there are directions. The mean and the covariance stay as they were.
+    Each moves the `CorrelatedGaussian` units along one principal axis, the longest first, so no
+    more are used than there are axes. The mean and the covariance stay as they were.
     """
     new, rng = model.to(Device("cpu")), np.random.default_rng(seed)
     for unit, at in blocks_of(new.visible, len(new.weights)):
         if isinstance(unit, CorrelatedGaussian) and (used := min(count, len(unit.factor))) > 0:
             mean = unit.mean(new.visible_bias[at])
-            axes = np.linalg.qr(rng.normal(size=(len(mean), used)))[0]
+            axes = np.linalg.svd(unit.factor)[2][:used].T * rng.choice([-1, 1], used)
             narrower = (1 + _STEP**2 * _ON * (1 - _ON)) ** -0.5  # the units add that variance
             unit.factor[...] -= (1 - narrower) * unit.factor @ axes @ axes.T
             new.weights[at, -used:] = weights = np.linalg.solve(unit.factor.T, _STEP * axes)

@@ -65,7 +65,7 @@ def in_turn(method: _Method) -> _Method:
 
     return cast(_Method, locked)
 
-# %% ../../nbs/fitting/estimator.ipynb #9662aa67
+# %% ../../nbs/fitting/estimator.ipynb #a1a88bf0
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """The base of every public model."""
 
@@ -107,7 +107,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         that model too, and is raised, except under a live monitor in a notebook.
 
         Args:
-            y: ignored, except that class labels make an `RBM`'s batches class-balanced.
+            y: never learned. It tells an `RBM` that features are wanted, so that its noise stays
+                independent. Class labels also make its batches class-balanced.
             sample_weight: how much each row counts, (cases,). Only the ratios matter.
             validation: held-out rows, for the curves and for any early stopping.
             monitor: show live panels in a notebook, and a progress bar elsewhere.

@@ -43,7 +43,7 @@ from ..guide.missing_values import MaskedCD
 from ..tables.forms import Form
 from ..tables.layout import Layout
 
-# %% ../../nbs/fitting/saving.ipynb #a8206554
+# %% ../../nbs/fitting/saving.ipynb #9e296d79
 _OPEN = Unit, Stage, Optimizer, Schedule  # any subclass of these can be saved
 _OTHERS = (
     *(ContrastiveDivergence, CDVariant, ExactGradient, MaskedCD),
@@ -156,7 +156,15 @@ def _checked_layout(unit: Any, start: Any, center: Any, scale: Any, **rest: Any)
     own = np.delete(layout.start, list(layout.twins))
     if not np.array_equal(own, np.unique(layout.owner, return_index=True)[1]):
         raise ValueError("The columns' units do not follow one another.")
-    return replace(layout, unit=as_unit(unit, len(layout.owner)))
+    if not {*layout.whole, *layout.ignored, *layout.curves, *layout.shares} <= {*range(len(start))}:
+        raise ValueError("A column is described that does not exist.")
+    layout = replace(layout, unit=as_unit(unit, len(layout.owner)))
+    # Whatever is wrong must show now, so take a row of gaps there and back.
+    layout.valid(layout.gather(layout.stood_in(np.full((1, len(layout.owner)), np.nan))), True)
+    layout.intervals(layout.tamed(np.full((1, len(layout.owner)), 9.0)))
+    if not (isinstance(form := layout.form, Form) and len(form.types) == len(start)):
+        np.dtype(form)  # type: ignore[arg-type]
+    return layout
 
 # %% ../../nbs/fitting/saving.ipynb #8124b7f9
 @dataclass

@@ -239,7 +239,7 @@ def test_every_kind_of_data_is_tuned(rows, brief, kind):
     gaps = np.where(np.random.default_rng(0).random(rows.shape) < 0.1, np.nan, rows)
     table = pd.DataFrame(real_rows(rows)).assign(group=np.array(list("abc"))[np.arange(130) % 3])
     data, settings = {
-        "grey": (0.1 + 0.8 * rows, {}),
+        "grey": (0.1 + 0.8 * rows, {"image_shape": (3, 4)}),
         "table": (table.rename(columns=str), {}),
         "impute": (gaps, {"missing": "impute"}),
         "mask": (gaps, {"missing": "mask", "method": "auto"}),

@@ -239,7 +239,8 @@ def test_votes_are_imputed_no_worse_than_by_neighbors():
         known, shown = (
             np.where(rng.random(x.shape) < 0.3, NAN, x) for x in (votes.train, votes.test)
         )
-        fills = [RBM(missing="impute", epochs=100, random_state=seed).fit(known).impute(shown)]
+        rbm = RBM(visible="binary", missing="impute", epochs=100, random_state=seed)
+        fills = [rbm.fit(known).impute(shown)]
         fills += [KNNImputer(n_neighbors=k).fit(known).transform(shown) for k in (5, 20, 40)]
         errors.append([np.nanmean((f - votes.test)[np.isnan(shown)] ** 2) for f in fills])
     rbm, *neighbors = np.mean(errors, axis=0)

@@ -5,6 +5,9 @@ import pytest
 from oracles import same_parameters, states
 from scipy import sparse, stats
 from scipy.special import logsumexp
+from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from rbm_nb import RBM, datasets, load
 from rbm_nb.base.arrays import Random
@@ -65,6 +68,17 @@ def test_the_auto_recipe_beats_one_full_gaussian_on_speech():
     rival = stats.multivariate_normal(speech.train.mean(axis=0), np.cov(speech.train.T))
     score = quick(n_hidden=12, epochs=4).fit(speech.train).score(speech.test)
     assert score > rival.logpdf(speech.test).mean() + 0.2
+
+
+def test_in_a_pipeline_the_features_keep_the_main_trends():
+    X, y = load_breast_cancer(return_X_y=True)
+    pipeline = make_pipeline(quick(epochs=200), LogisticRegression()).fit(X[::2], y[::2])
+    assert pipeline.score(X[1::2], y[1::2]) > 0.92
+
+
+def test_a_sound_fit_of_collinear_columns_gets_no_finding():
+    X = load_breast_cancer().data
+    assert quick(n_hidden=8, epochs=150).fit(X[::2]).diagnose() == []
 
 
 @pytest.mark.parametrize("visible, decimals", [("gaussian", 2), ("auto", 15)])

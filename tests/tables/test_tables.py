@@ -159,8 +159,7 @@ def test_training_with_gaps_learns_and_resumes_exactly(table, missing, tmp_path)
     assert same_parameters(rbm, quick(**settings).fit(gappy, validation=gappy[:50]))
     assert (rbm.impute(gappy)["colour"].to_numpy() == table["colour"].to_numpy()).mean() > 0.97
     assert np.isfinite(rbm.partial_fit(gappy[:100]).transform(gappy)).all()
-    with pytest.raises(ValueError, match="whole row"):
-        rbm.score(gappy)
+    assert rbm.score(gappy) > rbm.score(table)  # it has fewer cells to account for
 
 
 @pytest.mark.parametrize("missing", ["impute", "mask"])
