@@ -30,7 +30,7 @@ test-cupy: $(VENV)/.dev .cupy/.installed
 
 # The monitor and every lab, in JupyterLab under Chromium.
 test-browser: $(VENV)/.dev
-	$(BIN)/pytest -m browser
+	$(PYTEST) -m browser
 
 # `make test` with the oldest versions that settings.ini allows, and with the newest. Needs micromamba.
 test-versions: test-on-oldest test-on-newest

@@ -108,7 +108,7 @@ def _distances(rows: Matrix, train: Matrix) -> Matrix:
     """From each of `rows` to the nearest of `train`. A copy gives exactly 0."""
     return np.asarray(np.linalg.norm(rows - train[pairwise_distances_argmin(rows, train)], axis=1))
 
-# %% ../../nbs/api/comparison.ipynb #d1c3593d
+# %% ../../nbs/api/comparison.ipynb #3327ea1d
 _MOST_PICTURES, _MOST_CORRELATED, _MOST_BARS = 12, 30, 8
 
 
@@ -128,6 +128,8 @@ def _draw_marginal(ax: Any, column: _Column, samples: Matrix, real: Matrix) -> N
         if both.size and not (both % 1).any():  # each bar covers equally many whole numbers
             width = math.ceil((np.ptp(both) + 1) / 20)
             edges = np.arange(both.min() - 0.5, both.max() + width, width)
+            ax.locator_params(axis="x", integer=True, min_n_ticks=1, nbins=5)
+            ax.ticklabel_format(axis="x", useOffset=False)
     for values, label, fill in zip(known, ("held out", "samples"), (True, False), strict=True):
         shares = np.histogram(values, edges)[0] / max(len(values), 1)
         ax.stairs(shares, edges, fill=fill, label=label, alpha=0.5 if fill else 1, linewidth=1.5)
@@ -145,7 +147,7 @@ def _draw_correlations(ax: Any, columns: list[_Column], values: Matrix) -> Any:
     ax.grid(False)
     return ax.imshow(scores.T @ scores / np.outer(lengths, lengths), cmap="RdBu_r", vmin=-1, vmax=1)
 
-# %% ../../nbs/api/comparison.ipynb #e3c57e0c
+# %% ../../nbs/api/comparison.ipynb #04ed97df
 @dataclass(frozen=True, eq=False)
 class Comparison:
     """What `compare_samples` found.
@@ -196,7 +198,7 @@ class Comparison:
         bottom.colorbar(image, ax=squares, label="correlation", shrink=0.8)
         style_axes(last)
         _draw_marginal(last, _Column("", None), *self._distances)
-        last.set(xlabel="distance to the nearest training row", ylabel="share of rows")
+        last.set(xlabel="distance to the training rows", ylabel="share of rows")
         last.legend()
         return figure
 
