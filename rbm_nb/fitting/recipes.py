@@ -97,7 +97,7 @@ def _fitting_size(
         return n_visible, "more Gaussian units than columns would add nothing"
     return count, reason
 
-# %% ../../nbs/fitting/recipes.ipynb #d49f2f97
+# %% ../../nbs/fitting/recipes.ipynb #28ef4907
 _MOST_ROWS, _MOST_CLUSTERS = 1000, 32
 
 
@@ -168,9 +168,11 @@ def first_model(s: Settings, data: Any, units: tuple[Any, Any], seed: int) -> Mo
     start: dict[str, Any] = {"scale": s.initial_scale, "hidden_bias": s.initial_hidden_bias}
     seed, units = stream(seed, "weights"), (_with_covariance(units[0], data), units[1])
     model = model_for(data, s.n_hidden, *units, seed=seed, device=Device("cpu"), **start)
-    if _worth_splitting(s, model, data.shape[0]):
-        model = split_bell(model, s.n_hidden - s.clusters, seed)
-    return seat_clusters(model, *clustered_rows(data, s.clusters)) if s.clusters else model
+    if s.clusters:  # a split would tip their balance
+        return seat_clusters(model, *clustered_rows(data, s.clusters))
+    return (
+        split_bell(model, s.n_hidden, seed) if _worth_splitting(s, model, data.shape[0]) else model
+    )
 
 # %% ../../nbs/fitting/recipes.ipynb #fe3a665b
 def _auto_rate(s: Settings, data: Any, units: tuple[Any, Any]) -> tuple[Any, str]:
